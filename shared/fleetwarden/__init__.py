@@ -1,0 +1,1 @@
+"""Keeps pools of Azure VMs the right size, and says why."""
