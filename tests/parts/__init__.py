@@ -1,0 +1,1 @@
+"""Real components that the tests run on loopback, and the fixtures that start them."""
