@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from tests.parts.isolation import isolate
 
+pytest_plugins = ["tests.parts.azurite", "tests.parts.broker", "tests.parts.worker"]
+
 isolate()
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
