@@ -10,7 +10,19 @@ from collections import defaultdict, deque
 from secrets import token_hex
 from urllib.parse import urlsplit
 
-from proton import Condition, Data, Delivery, Message, int32, symbol, timestamp
+from proton import (
+    Condition,
+    Data,
+    Delivery,
+    Described,
+    Message,
+    Terminus,
+    int32,
+    symbol,
+    timestamp,
+    uint,
+    ulong,
+)
 from proton.handlers import MessagingHandler
 from proton.reactor import Container
 
@@ -20,7 +32,10 @@ LOCK_MILLISECONDS = 60_000
 DEAD_LETTERS = "/$deadletterqueue"
 TOKENS = "$cbs"
 RELEASE_SCHEDULED = "$release-scheduled"
+# The SDK waits for ever on a rejection that has no info.
+TOO_LARGE = Condition("amqp:link:message-size-exceeded", "Too large.", {symbol("limit"): "256 KB"})
 
+HEADER_SECTION = 0x70
 DATA_SECTION = 0x75
 SECTION_STARTS = tuple(bytes([0x00, 0x53, code]) for code in range(0x70, 0x78))
 
@@ -65,6 +80,15 @@ def messages_in(transfer):
         message = Message()
         message.decode(encoded)
         yield message
+
+
+def transfer_of(message):
+    # Proton leaves a delivery count of 0 out of the header, which the SDK then reports as None.
+    header = Data()
+    fields = [None, None, None, None, uint(message.delivery_count)]
+    header.put_object(Described(ulong(HEADER_SECTION), fields))
+    encoded = message.encode()
+    return header.encode() + encoded[Data().decode(encoded) :]
 
 
 class Queues:
@@ -123,10 +147,8 @@ class Broker(MessagingHandler):
 
     def on_link_opening(self, event):
         link = event.link
-        if refusal := refusal_for(queue_of(link)):
-            link.condition = refusal
-            link.open()
-            link.close()
+        if refusal_for(queue_of(link)):
+            link.source.type = link.target.type = Terminus.UNSPECIFIED
             return
         link.source.copy(link.remote_source)
         link.target.copy(link.remote_target)
@@ -136,6 +158,12 @@ class Broker(MessagingHandler):
         if link.is_sender:
             self.locks[link] = {}
 
+    def on_link_local_open(self, event):
+        # A refusal is an attach and then a detach, and Proton attaches after on_link_opening.
+        if refusal := refusal_for(queue_of(event.link)):
+            event.link.condition = refusal
+            event.link.close()
+
     def on_delivery(self, event):
         # Not on_message, by which time Proton has kept only the last message of a batch.
         link, delivery = event.link, event.delivery
@@ -144,7 +172,7 @@ class Broker(MessagingHandler):
         transfer = link.recv(delivery.pending)
         link.advance()
         if len(transfer) > MAX_MESSAGE_BYTES:
-            delivery.local.condition = Condition("amqp:link:message-size-exceeded", "Over 256 KB.")
+            delivery.local.condition = TOO_LARGE
             delivery.update(Delivery.REJECTED)
         else:
             for message in messages_in(transfer):
@@ -177,7 +205,9 @@ class Broker(MessagingHandler):
             while ready and link.credit:
                 message, token = ready.popleft(), token_hex(8)  # read by the SDK as a 16-byte UUID
                 annotate(message, "x-opt-locked-until", timestamp(now() + LOCK_MILLISECONDS))
-                link.send(message, tag=token)
+                link.delivery(token)
+                link.stream(transfer_of(message))
+                link.advance()
                 if link.snd_settle_mode != link.SND_SETTLED:  # else it is receive-and-delete
                     locked[token] = message
             if link.drain_mode:

@@ -25,7 +25,7 @@ async def test_a_message_keeps_its_fields(broker):
 
 async def test_fields_left_out_stay_empty(broker):
     await broker.send("jobs", b"")
-    (message,) = await broker.take("jobs")
+    (message,) = await broker.take("jobs", wait=0.3)
     assert str(message) == ""
     assert (message.correlation_id, message.reply_to, message.content_type) == (None, None, None)
 
