@@ -34,6 +34,11 @@ TOKENS = "$cbs"
 RELEASE_SCHEDULED = "$release-scheduled"
 # The SDK waits for ever on a rejection that has no info.
 TOO_LARGE = Condition("amqp:link:message-size-exceeded", "Too large.", {symbol("limit"): "256 KB"})
+NOT_IMPLEMENTED = {
+    "statusCode": int32(501),
+    "statusDescription": "The test broker has no management operations.",
+    "errorCondition": symbol("amqp:not-implemented"),
+}
 
 HEADER_SECTION = 0x70
 DATA_SECTION = 0x75
@@ -49,12 +54,8 @@ def queue_of(link):
     return urlsplit(terminus.address).path.lstrip("/").lower()
 
 
-def refusal_for(queue):
-    if queue.startswith("missing"):
-        return Condition("amqp:not-found", f"The messaging entity '{queue}' could not be found.")
-    if queue.endswith("$management"):
-        return Condition("amqp:not-implemented", "The test broker has no management operations.")
-    return None
+def is_missing(link):
+    return queue_of(link).startswith("missing")
 
 
 def annotate(message, name, value):
@@ -147,7 +148,7 @@ class Broker(MessagingHandler):
 
     def on_link_opening(self, event):
         link = event.link
-        if refusal_for(queue_of(link)):
+        if is_missing(link):
             link.source.type = link.target.type = Terminus.UNSPECIFIED
             return
         link.source.copy(link.remote_source)
@@ -160,9 +161,11 @@ class Broker(MessagingHandler):
 
     def on_link_local_open(self, event):
         # A refusal is an attach and then a detach, and Proton attaches after on_link_opening.
-        if refusal := refusal_for(queue_of(event.link)):
-            event.link.condition = refusal
-            event.link.close()
+        link = event.link
+        if is_missing(link):
+            reason = f"The messaging entity '{queue_of(link)}' could not be found."
+            link.condition = Condition("amqp:not-found", reason)
+            link.close()
 
     def on_delivery(self, event):
         # Not on_message, by which time Proton has kept only the last message of a batch.
@@ -184,16 +187,17 @@ class Broker(MessagingHandler):
     def route(self, link, message):
         queue = queue_of(link)
         if queue == TOKENS:
-            self.accept_token(link.connection, message)
+            self.reply(link, message, {"status-code": int32(202), "status-description": "Accepted"})
+        elif queue.endswith("$management"):
+            self.reply(link, message, NOT_IMPLEMENTED)
         elif queue == RELEASE_SCHEDULED:
             self.queues.release(until=float("inf"))
         else:
             self.queues.add(queue, message)
 
-    def accept_token(self, connection, request):
-        status = {"status-code": int32(202), "status-description": "Accepted"}
+    def reply(self, asker, request, status):
         for link in self.locks:
-            if link.connection == connection and queue_of(link) == TOKENS:
+            if link.connection == asker.connection and queue_of(link) == queue_of(asker):
                 link.send(Message(correlation_id=request.id, properties=status)).settle()
 
     def on_sendable(self, event):

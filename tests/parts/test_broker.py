@@ -5,6 +5,7 @@ from azure.servicebus import ServiceBusClient, ServiceBusMessage
 from azure.servicebus.exceptions import (
     MessageSizeExceededError,
     MessagingEntityNotFoundError,
+    ServiceBusError,
 )
 
 
@@ -87,3 +88,9 @@ async def test_a_missing_queue_is_refused(broker):
         await broker.send("missing-jobs", "job")
     with pytest.raises(MessagingEntityNotFoundError):
         await broker.take("missing-jobs")
+
+
+async def test_management_operations_fail_rather_than_hang(broker):
+    async with broker.client() as client, client.get_queue_sender("jobs") as sender:
+        with pytest.raises(ServiceBusError, match="not-implemented"):
+            await sender.schedule_messages(ServiceBusMessage("job"), datetime.now(UTC))
