@@ -1,0 +1,26 @@
+"""A simulated Azure behind HTTP, with a virtual clock.
+
+It shares no code with the rest of the package, so that a misreading of Azure on one side cannot
+hide the same misreading on the other.
+"""
+
+from fleetwarden.sim.faults import Fault, throttled
+from fleetwarden.sim.gateway import SimulatedAzure
+from fleetwarden.sim.messages import Call, Request, Response
+from fleetwarden.sim.quirks import Quirks
+from fleetwarden.sim.scale_set import ScaleSet
+from fleetwarden.sim.server import serve
+from fleetwarden.sim.vm import VM
+
+__all__ = [
+    "VM",
+    "Call",
+    "Fault",
+    "Quirks",
+    "Request",
+    "Response",
+    "ScaleSet",
+    "SimulatedAzure",
+    "serve",
+    "throttled",
+]

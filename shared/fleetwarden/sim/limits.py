@@ -1,0 +1,101 @@
+"""Compute's throttling: two token buckets for each call, both refilled once a minute."""
+
+import json
+import math
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from fleetwarden.sim.clock import minute_of, start_of
+from fleetwarden.sim.messages import Document, Response
+
+REMAINING = "x-ms-ratelimit-remaining-resource"
+MINUTES_TO_FILL = 3  # every documented bucket holds three minutes of refill
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Tokens added each minute, for one resource and for a subscription."""
+
+    name: str
+    per_resource: int | None
+    per_subscription: int
+
+
+GET_SET = Policy("GetVMScaleSet", 12, 800)
+UPDATE_SET = Policy("UpdateVMScaleSet", 4, 500)
+GET_SET_VM = Policy("GetVMScaleSetVM", 12, 2000)
+GET_VM = Policy("LowCostGet", 12, 8000)
+LIST_VMS = Policy("HighCostGet", None, 300)
+GET_OPERATION = Policy("GetOperation", 15, 5000)
+# Listing a set's VMs and deleting them are in no published table. They get the numbers of the
+# set's instance view and of its update.
+INSPECT_SET = Policy("HighCostGetVMScaleSet", 10, 360)
+DELETE_SET_VMS = Policy("VMScaleSetActions", 4, 500)
+
+
+@dataclass(frozen=True)
+class Bucket:
+    name: str
+    owner: str
+    refill: int
+
+    @property
+    def size(self) -> int:
+        return self.refill * MINUTES_TO_FILL
+
+
+def buckets_for(policy: Policy, resource: str, region: str) -> list[Bucket]:
+    """`region` names one subscription's share of a region."""
+    shared = Bucket(f"{policy.name}SubscriptionMaximum", region, policy.per_subscription)
+    if policy.per_resource is None:
+        return [shared]
+    return [Bucket(f"{policy.name}Resource", resource, policy.per_resource), shared]
+
+
+class Limits:
+    def __init__(self) -> None:
+        self._minute = 0
+        self._spent: dict[Bucket, int] = {}  # full buckets are left out, so this stays small
+
+    def take(self, buckets: list[Bucket], now: datetime) -> Response | None:
+        """Takes a token from each bucket, or takes none and returns the 429."""
+        self._refill(minute_of(now))
+        for bucket in buckets:
+            if not self._left(bucket):
+                seconds = math.ceil((start_of(self._minute + 1) - now).total_seconds())
+                body = throttling_error(bucket.name, bucket.size, now, seconds)
+                return Response(429, body, {"retry-after": str(seconds)})
+        for bucket in buckets:
+            self._spent[bucket] = self._spent.get(bucket, 0) + 1
+        return None
+
+    def remaining(self, buckets: list[Bucket]) -> str:
+        return ",".join(f"Microsoft.Compute/{each.name};{self._left(each)}" for each in buckets)
+
+    def _left(self, bucket: Bucket) -> int:
+        return bucket.size - self._spent.get(bucket, 0)
+
+    def _refill(self, minute: int) -> None:
+        if elapsed := minute - self._minute:
+            self._minute = minute
+            self._spent = {
+                bucket: owed
+                for bucket, spent in self._spent.items()
+                if (owed := spent - elapsed * bucket.refill) > 0
+            }
+
+
+def throttling_error(group: str, allowed: int, now: datetime, seconds: int) -> Document:
+    """Unlike Compute's other errors it has no `error` wrapper, and JSON inside a string."""
+    window = {
+        "operationGroup": group,
+        "startTime": now.isoformat(),
+        "endTime": (now + timedelta(seconds=seconds)).isoformat(),
+        "allowedRequestCount": allowed,
+        "measuredRequestCount": allowed + 1,
+    }
+    return {
+        "code": "OperationNotAllowed",
+        "message": "This subscription has sent too many requests.",
+        "details": [{"code": "TooManyRequests", "target": group, "message": json.dumps(window)}],
+    }

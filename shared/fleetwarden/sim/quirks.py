@@ -1,0 +1,28 @@
+"""Behaviours of Azure that no source confirms. A client must be safe in every position."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quirks:
+    # Deleting named instances lowers capacity when accepted, rather than when it ends.
+    capacity_drops_at_once: bool = True
+    # Deletes and evictions change the set's ETag.
+    deletes_change_etag: bool = True
+    # A failed growth leaves Failed, powerless VMs, rather than raised capacity with no VMs.
+    failed_growth_leaves_vms: bool = True
+    # A Flexible set's own VM list carries protectionPolicy. A GET of one member always does.
+    flexible_list_has_protection: bool = True
+    # The resource group's VM list carries vmHealth. One VM's instance view always does.
+    flexible_list_has_health: bool = True
+    # A write cancels the set's running operations, while their VMs carry on.
+    writes_preempt: bool = False
+    # A new Uniform VM takes the lowest free instance id.
+    reuses_instance_ids: bool = False
+    # New VMs are missing from lists for their first minute.
+    new_vms_listed_late: bool = False
+    # Capacity writes and deletes get a 409 during a rolling upgrade.
+    refuses_scaling_during_upgrade: bool = False
+    # How the last two whole minutes of any metric read until they are revised.
+    newest_points: Literal["empty", "zero", "partial"] = "empty"

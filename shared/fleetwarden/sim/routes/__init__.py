@@ -1,0 +1,34 @@
+"""Every call that the simulated Azure answers."""
+
+from fleetwarden.sim.messages import Refusal, Request, Response
+from fleetwarden.sim.routes import (
+    autoscale,
+    compute_reads,
+    compute_writes,
+    control,
+    logs,
+    metrics,
+    polling,
+    queues,
+)
+from fleetwarden.sim.world import World
+
+ROUTES = [
+    *compute_reads.ROUTES,
+    *metrics.ROUTES,
+    *polling.ROUTES,
+    *compute_writes.ROUTES,
+    *autoscale.ROUTES,
+    *logs.ROUTES,
+    *control.ROUTES,
+    *queues.ROUTES,
+]
+
+
+def answer(world: World, request: Request) -> Response:
+    for route in ROUTES:
+        if route.method == request.method and (match := route.pattern.fullmatch(request.path)):
+            return route.answer(world, request, match.groups())
+    # Not a 404, which a client could take for Azure's word that something is gone.
+    message = f"The simulator does not answer {request.method} {request.path}."
+    return Refusal(501, "NotSimulated", message).wrapped()

@@ -1,0 +1,103 @@
+"""Writing a scale set's capacity and deleting its VMs."""
+
+from fleetwarden.sim import limits
+from fleetwarden.sim.messages import Refusal, Request, Response
+from fleetwarden.sim.routes import polling
+from fleetwarden.sim.routes.compute_reads import find_member
+from fleetwarden.sim.routes.routing import SCALE_SET, Route, on_scale_set, region_of
+from fleetwarden.sim.routes.set_documents import scale_set_document
+from fleetwarden.sim.scale_set import ScaleSet
+from fleetwarden.sim.vm import VM
+from fleetwarden.sim.world import World
+
+
+def update(world: World, request: Request, scale_set: ScaleSet) -> Response:
+    capacity = _requested_capacity(request, scale_set)
+    expected = request.headers.get("if-match", "*")
+    if expected not in ("*", scale_set.etag):
+        message = f"If-Match is {expected}, but the ETag is {scale_set.etag}."
+        raise Refusal(412, "PreconditionFailed", message)
+    _refuse_during_upgrade(world, scale_set)
+    _refuse_past_quota(world, scale_set, scale_set.missing(capacity))
+    headers = polling.accept(world, request, scale_set, scale_set.write_capacity(capacity))
+    del headers["location"]
+    body = scale_set_document(scale_set, scale_set.truth())
+    return Response(200, body, headers | {"etag": scale_set.etag})
+
+
+def delete_instances(world: World, request: Request, scale_set: ScaleSet) -> Response:
+    ids = request.document().get("instanceIds")
+    if not isinstance(ids, list) or not ids:
+        raise _invalid("instanceIds must name at least one instance.")
+    vms = [_active_member(scale_set, str(instance_id)) for instance_id in ids]
+    if scale_set.options.refuses_force and request.option("forcedeletion").lower() == "true":
+        raise _not_allowed(f"Force deletion is not supported for the VMs of {scale_set.name}.")
+    _refuse_during_upgrade(world, scale_set)
+    operation = scale_set.delete(list({vm.vm_id: vm for vm in vms}.values()))
+    return Response(202, None, polling.accept(world, request, scale_set, operation))
+
+
+def _requested_capacity(request: Request, scale_set: ScaleSet) -> int:
+    sku = request.document().get("sku")
+    capacity = sku.get("capacity") if isinstance(sku, dict) else None
+    if capacity is None:
+        raise Refusal(501, "NotSimulated", "The simulator only takes updates of sku.capacity.")
+    limit = scale_set.options.size_limit
+    if type(capacity) is not int or not 0 <= capacity <= limit:
+        raise _invalid(f"sku.capacity is {capacity!r}, but must be an integer from 0 to {limit}.")
+    return capacity
+
+
+def _active_member(scale_set: ScaleSet, instance_id: str) -> VM:
+    vm = find_member(scale_set, scale_set.vms, instance_id)
+    if not vm or vm.provisioning == "Deleting":
+        raise _invalid(
+            f"The provided instanceId {instance_id} is not an active "
+            "Virtual Machine Scale Set VM instanceId."
+        )
+    return vm
+
+
+def _refuse_during_upgrade(world: World, scale_set: ScaleSet) -> None:
+    if world.quirks.refuses_scaling_during_upgrade and scale_set.is_upgrading:
+        raise _not_allowed(f"A rolling upgrade of {scale_set.name} is in progress.")
+
+
+def _refuse_past_quota(world: World, scale_set: ScaleSet, new_vms: int) -> None:
+    if world.core_quota is None or new_vms <= 0:
+        return
+    region = region_of(scale_set)
+    used = sum(_cores_used(each) for each in world.scale_sets.values() if region_of(each) == region)
+    needed = new_vms * scale_set.options.cores
+    if used + needed > world.core_quota:
+        raise _not_allowed(
+            "Operation could not be completed as it results in exceeding approved Total Regional "
+            "Cores quota. Additional details - Deployment Model: Resource Manager, "
+            f"Location: {scale_set.options.location}, Current Limit: {world.core_quota}, "
+            f"Current Usage: {used}, Additional Required: {needed}, "
+            f"(Minimum) New Limit Required: {used + needed}."
+        )
+
+
+def _cores_used(scale_set: ScaleSet) -> int:
+    """A deallocated VM frees its cores, unless it is Spot."""
+    options = scale_set.options
+    return sum(
+        options.cores
+        for vm in scale_set.vms
+        if not vm.overprovisioned and (options.spot or vm.power != "deallocated")
+    )
+
+
+def _invalid(message: str) -> Refusal:
+    return Refusal(400, "InvalidParameter", message)
+
+
+def _not_allowed(message: str) -> Refusal:
+    return Refusal(409, "OperationNotAllowed", message)
+
+
+ROUTES = [
+    Route("PATCH", SCALE_SET, on_scale_set(limits.UPDATE_SET, update)),
+    Route("POST", f"{SCALE_SET}/delete", on_scale_set(limits.DELETE_SET_VMS, delete_instances)),
+]

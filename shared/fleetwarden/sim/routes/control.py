@@ -1,0 +1,51 @@
+"""Two routes that Azure lacks, for a person to move the clock and change the load."""
+
+import sys
+from datetime import datetime, timedelta
+
+from fleetwarden.sim.messages import Request, Response, bad_request
+from fleetwarden.sim.routes.routing import Route
+from fleetwarden.sim.world import World
+
+# Every minute on the way is simulated, so a mistyped year would hang the server.
+LONGEST_JUMP = timedelta(days=90)
+
+
+def set_clock(world: World, request: Request) -> Response:
+    text = request.document().get("now", "")
+    try:
+        moment = datetime.fromisoformat(str(text))
+    except ValueError:
+        raise bad_request(f'"now" must be an ISO 8601 time, not {text!r}.') from None
+    if moment.tzinfo and moment - world.now > LONGEST_JUMP:
+        raise bad_request(
+            f'"now" may be at most {LONGEST_JUMP.days} days after {world.now.isoformat()}.'
+        )
+    try:
+        world.advance_to(moment)
+    except (ValueError, OverflowError) as error:
+        raise bad_request(f'"now" is refused: {error}.') from None
+    return Response(200, {"now": world.now.isoformat()})
+
+
+def set_demand(world: World, request: Request) -> Response:
+    body = request.document()
+    resource, demand = body.get("resource", ""), body.get("demand", "")
+    scale_set = world.scale_sets.get(str(resource).lower())
+    if not scale_set:
+        known = ", ".join(each.id for each in world.scale_sets.values()) or "none"
+        raise bad_request(f'"resource" must be a scale set\'s id, not {resource!r}. Known: {known}')
+    if type(demand) not in (int, float) or not 0 <= demand <= sys.float_info.max:
+        raise bad_request(f'"demand" must be a number of busy VMs, 0 or more, not {demand!r}.')
+    scale_set.demand = float(demand)
+    return Response(200, {"resource": scale_set.id, "demand": demand})
+
+
+def _admit_anyone(request: Request) -> None:
+    """No token is needed."""
+
+
+ROUTES = [
+    Route("POST", "/simulator/clock", set_clock, _admit_anyone),
+    Route("POST", "/simulator/demand", set_demand, _admit_anyone),
+]

@@ -1,0 +1,158 @@
+"""Azure Monitor metrics: one resource through Resource Manager, or many in a batch."""
+
+from fleetwarden.sim.clock import minute_of
+from fleetwarden.sim.identifiers import ResourceId
+from fleetwarden.sim.messages import Document, Refusal, Request, Response, bad_request
+from fleetwarden.sim.routes.metric_filter import split
+from fleetwarden.sim.routes.metric_query import MetricQuery
+from fleetwarden.sim.routes.routing import GROUP, NAME, Route, not_found
+from fleetwarden.sim.series import Series, point, time_stamp
+from fleetwarden.sim.world import World
+
+CPU = "percentage cpu"
+LARGEST_BATCH = 50
+
+
+def get_metrics(world: World, request: Request, resource_id: str) -> Response:
+    resource = world.resources.get(resource_id.lower())
+    if not resource:
+        return not_found(world, resource_id).wrapped()  # Resource Manager's error, not Monitor's
+    start, _, end = request.option("timespan").partition("/")
+    query = MetricQuery.parse(request, start, end, request.option("$filter"), world.now)
+    namespace = request.option("metricnamespace", resource.type)
+    _refuse_unknown_metrics(world, [resource], namespace, query)
+    body = {
+        "cost": 0,
+        "timespan": f"{time_stamp(query.minutes.start)}/{time_stamp(query.minutes.stop)}",
+        **_result(world, resource, namespace, query, keep_empty=not query.conditions),
+    }
+    return Response(200, body)
+
+
+def get_batch(world: World, request: Request, subscription: str) -> Response:
+    if not world.batch_allowed:
+        message = f"A batch needs Monitoring Reader on the subscription {subscription}."
+        raise Refusal(401, "AuthorizationFailed", message)
+    namespace = request.option("metricnamespace")
+    resources = _batch_resources(world, request, subscription, namespace)
+    start, end = request.option("starttime"), request.option("endtime")
+    query = MetricQuery.parse(request, start, end, request.option("filter"), world.now)
+    _refuse_unknown_metrics(world, resources, namespace, query)
+    values = [
+        {
+            "starttime": time_stamp(query.minutes.start),
+            "endtime": time_stamp(query.minutes.stop),
+            **_result(world, resource, namespace.lower(), query, keep_empty=False),
+            "resourceid": resource.text,
+        }
+        for resource in resources
+    ]
+    return Response(200, {"values": values})
+
+
+def _batch_resources(
+    world: World, request: Request, subscription: str, namespace: str
+) -> list[ResourceId]:
+    """Those of the batch's resources that exist."""
+    ids = request.document().get("resourceids")
+    if not isinstance(ids, list) or not ids:
+        raise bad_request("resourceids must name at least one resource.")
+    try:
+        asked = {each.key: each for each in map(ResourceId.parse, map(str, ids))}
+    except ValueError as error:
+        raise bad_request(f"{error}.") from None
+    if len(asked) > LARGEST_BATCH:
+        raise bad_request(f"A batch takes at most {LARGEST_BATCH} resources, not {len(asked)}.")
+    if {each.subscription for each in asked.values()} != {subscription.lower()}:
+        raise bad_request(f"Every resource must be in the subscription {subscription}.")
+    types = {each.type.lower() for each in asked.values()}
+    if len(types) > 1:
+        raise bad_request("Every resource must be of one type.")
+    if types != {namespace.lower()}:
+        raise bad_request("metricnamespace must be the resources' type: no custom metrics.")
+    found = [world.resources[key] for key in asked if key in world.resources]
+    if len({world.location_of(each) for each in found}) > 1:
+        raise bad_request("Every resource must be in one region.")
+    return found
+
+
+def _refuse_unknown_metrics(
+    world: World, resources: list[ResourceId], namespace: str, query: MetricQuery
+) -> None:
+    for name in query.names:
+        known = (_series(world, each, namespace, name, query) is not None for each in resources)
+        if resources and not any(known):
+            raise bad_request(f"There is no metric '{name}' in the namespace {namespace}.")
+
+
+def _series(
+    world: World, resource: ResourceId, namespace: str, name: str, query: MetricQuery
+) -> list[Series] | None:
+    if given := world.metrics.get((resource.key, namespace.lower(), name.lower())):
+        return given
+    scale_set = world.scale_sets.get(resource.key)
+    if scale_set and name.lower() == CPU and namespace.lower() == resource.type.lower():
+        last_minute = minute_of(scale_set.metrics_until or world.now)
+        return scale_set.cpu.series(query.minutes, last_minute, by_vm=bool(query.conditions))
+    return None
+
+
+def _result(
+    world: World, resource: ResourceId, namespace: str, query: MetricQuery, keep_empty: bool
+) -> Document:
+    metrics = [
+        {
+            "id": f"{resource.text}/providers/Microsoft.Insights/metrics/{name}",
+            "type": "Microsoft.Insights/metrics",
+            "name": _localized(name),
+            "displayDescription": name,
+            "unit": "Percent" if "percent" in name.lower() else "Count",
+            "timeseries": _timeseries(
+                world, _series(world, resource, namespace, name, query) or [], query, keep_empty
+            ),
+            "errorCode": "Success",
+        }
+        for name in query.names
+    ]
+    return {
+        "interval": query.interval,
+        "value": metrics,
+        "namespace": namespace,
+        "resourceregion": world.location_of(resource),
+    }
+
+
+def _timeseries(
+    world: World, series: list[Series], query: MetricQuery, keep_empty: bool
+) -> list[Document]:
+    found = []
+    for labels, group in split(series, query.conditions).items():
+        data = _points(world, group, query)
+        if keep_empty or any(len(each) > 1 for each in data):
+            metadata = [{"name": _localized(name), "value": value} for name, value in labels]
+            found.append({"metadatavalues": metadata, "data": data})
+    return found[: query.top]
+
+
+def _points(world: World, group: list[Series], query: MetricQuery) -> list[Document]:
+    current, newest = minute_of(world.now), world.quirks.newest_points
+    points = []
+    for grain in query.grains():
+        seen = (each.seen(minute, current, newest) for each in group for minute in grain)
+        points.append(point(grain.start, list(filter(None, seen)), query.aggregations))
+    return points
+
+
+def _localized(text: str) -> Document:
+    return {"value": text, "localizedValue": text}
+
+
+ROUTES = [
+    Route("POST", f"/subscriptions/({NAME})/metrics:getBatch", get_batch),
+    Route(
+        "GET",
+        f"({GROUP}/providers/.+)/providers/Microsoft.Insights/metrics",
+        get_metrics,
+        write_error=Refusal.bare,
+    ),
+]

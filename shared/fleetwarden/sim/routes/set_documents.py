@@ -1,0 +1,81 @@
+"""A scale set as Compute writes it."""
+
+from collections import Counter
+
+from fleetwarden.sim.messages import Document
+from fleetwarden.sim.operations import Upgrade
+from fleetwarden.sim.routes.vm_documents import provisioning_status, storage_profile
+from fleetwarden.sim.scale_set import ScaleSet
+from fleetwarden.sim.views import View
+from fleetwarden.sim.world import SCALE_SET_TYPE
+
+
+def scale_set_document(scale_set: ScaleSet, view: View) -> Document:
+    options = scale_set.options
+    properties: Document = {
+        "singlePlacementGroup": options.single_placement_group,
+        "orchestrationMode": "Flexible" if options.flexible else "Uniform",
+        "upgradePolicy": {"mode": options.upgrade_mode},
+        "virtualMachineProfile": _profile(scale_set),
+        "provisioningState": view.provisioning,
+        "uniqueId": scale_set.unique_id,
+        "platformFaultDomainCount": options.fault_domains,
+        "timeCreated": scale_set.created.isoformat(),
+    }
+    if not options.flexible:
+        properties["overprovision"] = options.overprovision
+    if options.scale_in_rule or options.force_deletion:
+        properties["scaleInPolicy"] = {
+            "rules": [options.scale_in_rule or "Default"],
+            "forceDeletion": options.force_deletion,
+        }
+    if len(options.zones) > 1:
+        properties["zoneBalance"] = False
+    return {
+        "name": scale_set.name,
+        "id": scale_set.id,
+        "type": SCALE_SET_TYPE,
+        "location": options.location,
+        "tags": dict(options.tags),
+        "sku": {"name": options.vm_size, "tier": "Standard", "capacity": view.capacity},
+        "etag": view.etag,
+        "properties": properties,
+        **({"zones": [str(zone) for zone in options.zones]} if options.zones else {}),
+    }
+
+
+def set_instance_view(view: View) -> Document:
+    states = Counter(f"ProvisioningState/{vm.provisioning.lower()}" for vm in view.vms)
+    summary = [{"code": code, "count": count} for code, count in states.items()]
+    return {
+        "virtualMachine": {"statusesSummary": summary},
+        "statuses": [provisioning_status(view.provisioning)],
+    }
+
+
+def upgrade_document(scale_set: ScaleSet, upgrade: Upgrade) -> Document:
+    status = {
+        "code": "RollingForward" if scale_set.is_upgrading else "Completed",
+        "startTime": upgrade.started.isoformat(),
+        "lastAction": "Start",
+        "lastActionTime": upgrade.started.isoformat(),
+    }
+    return {
+        "type": f"{SCALE_SET_TYPE}/rollingUpgrades",
+        "location": scale_set.options.location,
+        "properties": {"runningStatus": status},
+    }
+
+
+def _profile(scale_set: ScaleSet) -> Document:
+    options = scale_set.options
+    system = "windowsConfiguration" if options.windows else "linuxConfiguration"
+    profile: Document = {
+        "osProfile": {"computerNamePrefix": scale_set.name, system: {"provisionVMAgent": True}},
+        "storageProfile": storage_profile(scale_set),
+    }
+    if options.spot:
+        profile["priority"] = "Spot"
+        profile["evictionPolicy"] = options.spot
+        profile["billingProfile"] = {"maxPrice": -1.0}
+    return profile

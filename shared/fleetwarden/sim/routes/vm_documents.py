@@ -1,0 +1,106 @@
+"""A VM as Compute writes it: as a scale set's member, or as a resource of its own."""
+
+from fleetwarden.sim.messages import Document
+from fleetwarden.sim.scale_set import ScaleSet
+from fleetwarden.sim.vm import VM
+from fleetwarden.sim.world import SCALE_SET_TYPE
+
+VM_TYPE = "Microsoft.Compute/virtualMachines"
+
+
+def member_stub(scale_set: ScaleSet, vm: VM, protection: bool) -> Document:
+    """All that a Flexible set's own list says about a member."""
+    document: Document = {
+        "name": vm.name,
+        "id": f"{scale_set.id}/virtualMachines/{vm.instance_id}",
+        "type": f"{SCALE_SET_TYPE}/virtualMachines",
+        "location": scale_set.options.location,
+        "instanceId": vm.instance_id,
+        **_zones(vm),
+    }
+    if protection and vm.is_protected:
+        # Protection from actions implies protection from scale-in.
+        policy = {"protectFromScaleIn": True, "protectFromScaleSetActions": vm.protect_from_actions}
+        document["properties"] = {"protectionPolicy": policy}
+    return document
+
+
+def member(scale_set: ScaleSet, vm: VM, expand: bool) -> Document:
+    document = member_stub(scale_set, vm, protection=True)
+    document["sku"] = {"name": scale_set.options.vm_size, "tier": "Standard"}
+    properties = document.setdefault("properties", {})
+    properties |= {"latestModelApplied": True, **_properties(scale_set, vm)}
+    if expand:
+        properties["instanceView"] = instance_view(vm)
+    return document
+
+
+def only_instance_view(document: Document) -> Document:
+    """What `$select=instanceView` leaves of a member: not its name, identity or protection."""
+    kept = ("latestModelApplied", "instanceView", "provisioningState")
+    properties = {name: value for name, value in document["properties"].items() if name in kept}
+    return {"id": document["id"], "instanceId": document["instanceId"], "properties": properties}
+
+
+def plain_vm(scale_set: ScaleSet, vm: VM, expand: bool, health: bool = True) -> Document:
+    """A Flexible member by its own id. This resource has no field for protection."""
+    properties = {
+        "hardwareProfile": {"vmSize": scale_set.options.vm_size},
+        "virtualMachineScaleSet": {"id": scale_set.id},
+        **_properties(scale_set, vm),
+    }
+    if expand:
+        properties["instanceView"] = instance_view(vm, health)
+    return {
+        "name": vm.name,
+        "id": f"{scale_set.resource.group_id}/providers/{VM_TYPE}/{vm.name}",
+        "type": VM_TYPE,
+        "location": scale_set.options.location,
+        "properties": properties,
+        **_zones(vm),
+    }
+
+
+def instance_view(vm: VM, health: bool = True) -> Document:
+    statuses = [provisioning_status(vm.provisioning, vm.error_code)]
+    if vm.power:
+        statuses.append(_status(f"PowerState/{vm.power}", "Info", f"VM {vm.power}"))
+    view: Document = {"platformFaultDomain": vm.fault_domain, "statuses": statuses}
+    if health and vm.health:
+        level = "Info" if vm.health == "healthy" else "Warning"
+        view["vmHealth"] = {"status": _status(f"HealthState/{vm.health}", level, vm.health)}
+    return view
+
+
+def provisioning_status(state: str, error_code: str | None = None) -> Document:
+    failed = state == "Failed"
+    code = f"ProvisioningState/{state.lower()}"
+    if failed and error_code:
+        code += f"/{error_code}"
+    return _status(code, "Error" if failed else "Info", f"Provisioning {state.lower()}")
+
+
+def storage_profile(scale_set: ScaleSet) -> Document:
+    system = "Windows" if scale_set.options.windows else "Linux"
+    if scale_set.options.managed_image:
+        image = {"id": f"{scale_set.resource.group_id}/providers/Microsoft.Compute/images/base"}
+    else:
+        image = {"publisher": "Simulated", "offer": system, "sku": "server", "version": "latest"}
+    return {"osDisk": {"osType": system, "createOption": "FromImage"}, "imageReference": image}
+
+
+def _properties(scale_set: ScaleSet, vm: VM) -> Document:
+    return {
+        "vmId": vm.vm_id,
+        "storageProfile": storage_profile(scale_set),
+        "provisioningState": vm.provisioning,
+        "timeCreated": vm.created.isoformat(),
+    }
+
+
+def _zones(vm: VM) -> Document:
+    return {"zones": [vm.zone]} if vm.zone else {}
+
+
+def _status(code: str, level: str, text: str) -> Document:
+    return {"code": code, "level": level, "displayStatus": text}

@@ -1,0 +1,133 @@
+"""Everything that exists in the simulated Azure, and the ways to set it up."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from random import Random
+from typing import Any
+
+from fleetwarden.sim.clock import Clock
+from fleetwarden.sim.identifiers import ResourceId
+from fleetwarden.sim.limits import Limits
+from fleetwarden.sim.operations import Operation
+from fleetwarden.sim.options import Options
+from fleetwarden.sim.quirks import Quirks
+from fleetwarden.sim.scale_set import ScaleSet
+from fleetwarden.sim.series import Series, Varying
+
+SCALE_SET_TYPE = "Microsoft.Compute/virtualMachineScaleSets"
+SERVICE_BUS_TYPES = (
+    "microsoft.servicebus/namespaces/queues",
+    "microsoft.servicebus/namespaces/topics/subscriptions",
+)
+STORAGE_QUEUE_TYPE = "microsoft.storage/storageaccounts/queueservices/queues"
+
+
+@dataclass(frozen=True)
+class AutoscaleSetting:
+    name: str
+    target: ResourceId
+    enabled: bool
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    columns: list[tuple[str, str]]
+    rows: list[list[Any]]
+    partial: bool
+
+
+class World:
+    """Dictionaries are keyed in lower case."""
+
+    def __init__(self, now: datetime, quirks: Quirks, seed: int) -> None:
+        self.quirks = quirks
+        self.core_quota: int | None = None
+        self.page_size = 50
+        self.batch_allowed = True
+        self.enforce_limits = True
+        self.limits = Limits()
+        self.resources: dict[str, ResourceId] = {}
+        self.scale_sets: dict[str, ScaleSet] = {}
+        self.operations: dict[str, Operation] = {}
+        self.autoscale_settings: dict[tuple[str, str], AutoscaleSetting] = {}
+        self.metrics: dict[tuple[str, str, str], list[Series]] = {}  # resource, namespace, name
+        self.bus_queues: dict[str, Varying[int]] = {}
+        self.storage_queues: dict[tuple[str, str], Varying[int]] = {}  # account, queue
+        self.query_results: dict[str, QueryResult] = {}
+        self._clock = Clock(now)
+        self._random = Random(seed)
+
+    @property
+    def now(self) -> datetime:
+        return self._clock.now
+
+    def advance(self, duration: timedelta) -> None:
+        self._clock.advance_to(self.now + duration)
+
+    def advance_to(self, moment: datetime) -> None:
+        self._clock.advance_to(moment)
+
+    def add_scale_set(
+        self, resource_id: str, capacity: int, *, demand: Varying[float] = 0.0, **options: Any
+    ) -> ScaleSet:
+        """`demand` is in fully busy VMs. `options` are the fields of `Options`."""
+        resource = ResourceId.parse(resource_id)
+        if resource.type.lower() != SCALE_SET_TYPE.lower():
+            raise ValueError(f"'{resource_id}' is not a scale set's id")
+        if resource.key in self.scale_sets:
+            raise ValueError(f"'{resource_id}' already exists")
+        scale_set = ScaleSet(
+            resource, capacity, demand, Options(**options), self._clock, self.quirks, self._random
+        )
+        self.scale_sets[self._register(resource_id).key] = scale_set
+        return scale_set
+
+    def add_autoscale_setting(self, name: str, target_id: str, enabled: bool = True) -> None:
+        """Adds or replaces a setting in its target's group. It is listed, but never scales."""
+        target = ResourceId.parse(target_id)
+        key = target.group_id.lower(), name.lower()
+        self.autoscale_settings[key] = AutoscaleSetting(name, target, enabled)
+
+    def set_metric(
+        self,
+        resource_id: str,
+        name: str,
+        value: Varying[float | None],
+        dimensions: dict[str, str] | None = None,
+        namespace: str | None = None,
+    ) -> None:
+        """Adds or replaces one series, its past included."""
+        resource = self._register(resource_id)
+        key = resource.key, (namespace or resource.type).lower(), name.lower()
+        new = Series.of(dimensions or {}, value)
+        others = [old for old in self.metrics.get(key, []) if old.dimensions != new.dimensions]
+        self.metrics[key] = [*others, new]
+
+    def set_queue(self, resource_id: str, depth: Varying[int]) -> None:
+        resource = ResourceId.parse(resource_id)
+        if resource.type.lower() in SERVICE_BUS_TYPES:
+            self.bus_queues[resource.key] = depth
+        elif resource.type.lower() == STORAGE_QUEUE_TYPE:
+            account, _, _, _, queue = resource.key.split("/")[-5:]
+            self.storage_queues[account, queue] = depth
+        else:
+            raise ValueError(f"'{resource_id}' is not a queue or a topic subscription")
+        self._register(resource_id)
+
+    def set_query_result(
+        self,
+        workspace_id: str,
+        columns: list[tuple[str, str]],
+        rows: list[list[Any]],
+        partial: bool = False,
+    ) -> None:
+        """The answer to every query of the workspace. A column is a name and a Kusto type."""
+        self.query_results[workspace_id.lower()] = QueryResult(columns, rows, partial)
+
+    def location_of(self, resource: ResourceId) -> str:
+        scale_set = self.scale_sets.get(resource.key)
+        return scale_set.options.location if scale_set else Options.location
+
+    def _register(self, resource_id: str) -> ResourceId:
+        resource = ResourceId.parse(resource_id)
+        return self.resources.setdefault(resource.key, resource)
