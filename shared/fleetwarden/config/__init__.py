@@ -1,0 +1,1 @@
+"""Reads what people write: fleet.yaml, requests and demand traces."""

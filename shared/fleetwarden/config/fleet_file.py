@@ -1,0 +1,100 @@
+"""Reads fleet.yaml, and reports every mistake with its line and key."""
+
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from fleetwarden.config.mistakes import describe, did_you_mean
+from fleetwarden.config.yaml_tree import Node, YamlError
+from fleetwarden.model.base import ConfigError, Value
+from fleetwarden.model.policy import Fleet, Limits, Policy, ScaleIn
+from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.signal import SIGNAL_KINDS
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_REPORTED = 20
+
+_SECTIONS: dict[str | int, type[Value]] = {
+    "instances": Limits,
+    "scale_in": ScaleIn,
+    **{f"<{kind}>": model for kind, model in SIGNAL_KINDS.items()},
+}
+# Ignoring one of these would delete machines in a way that the file forbids.
+_UNSUPPORTED = {
+    "shortfall": "forecasting is not in this release; remove the key to track the target",
+    "drain": "drain hooks are not in this release; use the scale set's terminate notification",
+    "surge": "this release never exceeds max; remove the key",
+    "repair": "repair steps are not in this release; the key takes true or false",
+}
+
+
+def parse_fleet(text: str, source: str) -> Fleet:
+    try:
+        root = _with_defaults(Node.parse(text))
+        fleet = Fleet.model_validate(root.plain())
+        mistakes = list(_shared_resources(fleet, root))
+    except YamlError as error:
+        mistakes = [(error.line, str(error))]
+    except ValidationError as error:
+        mistakes = [_locate(detail, root) for detail in error.errors()]
+    if not mistakes:
+        return fleet
+    lines = [f"{source}:{line}: {problem}" for line, problem in sorted(set(mistakes))]
+    if len(lines) > MAX_REPORTED:
+        lines[MAX_REPORTED:] = [f"and {len(lines) - MAX_REPORTED} more"]
+    raise ConfigError("\n".join(lines))
+
+
+def _with_defaults(root: Node) -> Node:
+    if not isinstance(root.value, dict):
+        raise YamlError(root.line, "expected a `pools:` key with the pools under it")
+    sections = dict(root.value)
+    defaults = sections.pop("defaults", Node(1, None))
+    if not isinstance(defaults.value, dict | None):
+        raise YamlError(defaults.line, "defaults: expected keys and values")
+    pools = sections.get("pools")
+    if pools and isinstance(pools.value, dict):
+        merged = {name: pool.over(defaults) for name, pool in pools.value.items()}
+        sections["pools"] = Node(pools.line, merged)
+    return Node(root.line, sections)
+
+
+def _shared_resources(fleet: Fleet, root: Node) -> Iterator[tuple[int, str]]:
+    first: dict[ResourceId, str] = {}
+    for name, policy in fleet.pools.items():
+        if (other := first.setdefault(policy.resource, name)) != name:
+            line = _find(root, ("pools", name, "resource"))[0].line
+            yield line, f"pools.{name}.resource: pool {other} has the same one; keep one pool"
+
+
+def _locate(error: ErrorDetails, root: Node) -> tuple[int, str]:
+    where, kind = error["loc"], error["type"]
+    node, path = _find(root, where)
+    problem = describe(error, _keys_beside(where))
+    if kind == "missing":
+        path += f".{where[-1]}"
+    elif where[-1] == "[key]":
+        problem = "a name takes letters, digits, '.', '-' and '_', up to 80 of them"
+    elif kind in ("extra_forbidden", "bool_type") and len(where) > 2:
+        problem = _UNSUPPORTED.get(str(where[-1]), problem)
+    elif kind == "signal_kind" and isinstance(node.value, dict):
+        problem += max((did_you_mean(key, SIGNAL_KINDS) for key in node.value), default="")
+    return node.line, f"{path.lstrip('.')}: {problem}"
+
+
+def _find(root: Node, where: tuple[str | int, ...]) -> tuple[Node, str]:
+    """The deepest node on an error's path, which also holds steps that are not keys."""
+    node, path = root, ""
+    for step in where:
+        if child := node.child(step):
+            node = child
+            path += f"[{step}]" if isinstance(step, int) else f".{step}"
+    return node, path
+
+
+def _keys_beside(where: tuple[str | int, ...]) -> list[str]:
+    if len(where) == 1:
+        return ["defaults", *Fleet.model_fields]
+    section = _SECTIONS.get(where[-2], Policy) if len(where) > 3 else Policy
+    return list(section.model_fields)

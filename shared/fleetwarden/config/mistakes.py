@@ -1,0 +1,55 @@
+"""Turns validation errors into sentences, with a suggestion where there is one."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+from pydantic_core import ErrorDetails
+
+_PLAINER = {
+    "missing": "is required",
+    "model_type": "expected keys and values",
+    "model_attributes_type": "expected keys and values",
+    "dict_type": "expected keys and values",
+    "tuple_type": "expected a list",
+    "int_parsing": "expected a whole number",
+    "int_type": "expected a whole number",
+    "int_from_float": "expected a whole number",
+    "float_parsing": "expected a plain number, such as 60 or 0.5",
+    "float_type": "expected a plain number, such as 60 or 0.5",
+    "bool_parsing": "expected true or false",
+    "bool_type": "expected true or false",
+    "uuid_parsing": "expected a GUID",
+    "timezone_aware": "expected a time with its zone, such as 2026-03-03T12:00:00Z",
+}
+
+
+def quoted(text: object) -> str:
+    """Someone's text, short and on one line."""
+    whole = str(text)
+    return repr(whole if len(whole) <= 80 else whole[:77] + "...")
+
+
+def did_you_mean(word: object, choices: Iterable[str]) -> str:
+    by_lower = {choice.lower(): choice for choice in choices}
+    typed = str(word)[:80].lower()
+    close = difflib.get_close_matches(typed, by_lower, n=1) or [
+        choice for choice in by_lower if typed.startswith(choice)
+    ]
+    return f"; did you mean {by_lower[close[0]]}?" if close else ""
+
+
+def describe(error: ErrorDetails, known_keys: Sequence[str]) -> str:
+    """`known_keys` are those allowed beside the key that the error is about."""
+    kind, given = error["type"], error["input"]
+    if kind == "extra_forbidden":
+        suggestion = did_you_mean(error["loc"][-1], known_keys)
+        return "unknown key" + (suggestion or f"; the keys here are {', '.join(known_keys)}")
+    text = _PLAINER.get(kind) or (
+        error["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+    )
+    if kind != "missing" and isinstance(given, str | int | float):
+        text += f", not {quoted(given)}"
+    if kind in ("literal_error", "enum"):
+        text += did_you_mean(given, re.findall(r"'(\w+)'", error["msg"]))
+    return text

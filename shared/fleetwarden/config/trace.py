@@ -1,0 +1,80 @@
+"""Reads a demand trace: a CSV of times and amounts, as tools and spreadsheets save one."""
+
+import csv
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+
+from fleetwarden.config.mistakes import quoted
+from fleetwarden.config.text import decode, read_file
+from fleetwarden.model.base import ConfigError
+from fleetwarden.model.units import DAY, MINUTE
+
+MAX_BYTES = 32 * 1024 * 1024
+MAX_SPAN = 400 * DAY
+
+_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+")
+
+
+def read_trace(path: Path) -> tuple[datetime, list[float]]:
+    """The first minute, and demand for each minute from then on. Gaps are bridged by a line."""
+    rows: dict[datetime, float] = {}
+    for line, time, amount in _rows(decode(read_file(path, MAX_BYTES), str(path), MAX_BYTES), path):
+        if rows.setdefault(time, amount) != amount:
+            raise ConfigError(f"{path}:{line}: a second, different amount for {time.isoformat()}")
+    points = sorted(rows.items())
+    if len(points) < 2 or not any(rows.values()):
+        raise ConfigError(f"{path}: expected two or more rows such as 2026-03-03T12:00:00Z,42")
+    if points[-1][0] - points[0][0] > MAX_SPAN:
+        raise ConfigError(f"{path}: it covers more than the limit of {MAX_SPAN.days} days")
+
+    start = points[0][0]
+    demand: list[float] = []
+    for (before, low), (after, high) in pairwise(points):
+        while (minute := start + len(demand) * MINUTE) < after:
+            demand.append(low + (high - low) * ((minute - before) / (after - before)))
+    return start.replace(second=0, microsecond=0), [*demand, points[-1][1]]
+
+
+def _rows(text: str, path: Path) -> Iterator[tuple[int, datetime, float]]:
+    """Titles and headers are whatever comes before the first row that starts with a date."""
+    lines = text.splitlines()
+    first = next((n for n, line in enumerate(lines) if _TIME.match(line.lstrip('",;\t '))), None)
+    if first is None:
+        return
+    delimiter = next((mark for mark in "\t;|" if mark in lines[first]), ",")
+    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row if cell.strip()]
+            if len(cells) not in (0, 2):
+                raise ValueError(
+                    f"expected a time and an amount, not {quoted(delimiter.join(row))}"
+                )
+            if cells:
+                yield first + reader.line_num, _time(cells[0]), _amount(cells[1])
+    except (ValueError, csv.Error) as error:
+        raise ConfigError(f"{path}:{first + reader.line_num}: {error}") from None
+
+
+def _time(text: str) -> datetime:
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(text.replace("/", "-").removesuffix(" UTC"))
+        if 1970 <= time.year < 9000:
+            return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    raise ValueError(f"write the time {quoted(text)} year first, as in 2026-03-03T12:00:00Z")
+
+
+def _amount(text: str) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(f"{text} could be thousands or a fraction; write it without a comma")
+    digits = text.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d+", text) else text
+    with suppress(ValueError):
+        amount = float(digits.replace(",", "."))
+        if math.isfinite(amount) and amount >= 0:
+            return amount
+    raise ValueError(f"the amount {quoted(text)} is not a number of zero or more")

@@ -1,0 +1,29 @@
+"""Base classes and errors that the other values build on."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Value(BaseModel):
+    """Immutable, and strict about keys: a misspelt one must never be ignored."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+def one_line(text: str) -> str:
+    """Someone else's text, made safe for a log line or a terminal."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+class FleetwardenError(Exception):
+    """An expected failure, whose message is fit to show as it is."""
+
+
+class ConfigError(FleetwardenError):
+    """A mistake in fleet.yaml, a setting or a flag."""

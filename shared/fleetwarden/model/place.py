@@ -1,0 +1,25 @@
+"""Places given as a path or a URL."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+
+def is_url(place: str) -> bool:
+    return "://" in place
+
+
+def is_loopback(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.port == 0:
+            return False
+        return (
+            parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname or "").is_loopback
+        )
+    except ValueError:
+        return False
+
+
+def without_secrets(place: str) -> str:
+    """A URL's query may be a shared access signature."""
+    return place.partition("?")[0] if is_url(place) else place

@@ -1,0 +1,106 @@
+"""What fleet.yaml says."""
+
+import math
+import re
+from enum import StrEnum
+from fractions import Fraction
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, WithJsonSchema, field_validator, model_validator
+
+from fleetwarden.model.base import Value
+from fleetwarden.model.resource import SCALE_SET, Resource, ResourceId
+from fleetwarden.model.signal import Signal
+from fleetwarden.model.units import DAY, MINUTE, Count, Duration, duration_between
+
+_BUDGET = r"^([0-9]{1,6}|(100|[0-9]{1,2}(\.[0-9]+)?) ?%)$"
+
+PoolName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,79}$")]
+
+
+class ScaleInRule(StrEnum):
+    DEFAULT = "Default"
+    NEWEST = "NewestVM"
+    OLDEST = "OldestVM"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "ScaleInRule | None":
+        return next((rule for rule in cls if rule.lower() == str(value).lower()), None)
+
+
+class Limits(Value):
+    min: Count
+    """Serving instances are never taken below this."""
+    max: Count
+    """The most instances that are not deallocated."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max})")
+        return self
+
+    def clamp(self, size: int) -> int:
+        return max(self.min, min(self.max, size))
+
+
+class ScaleIn(Value):
+    rule: ScaleInRule | None = None
+    """Which instances go first. Default: the scale set's own rule."""
+    after: Annotated[Duration, duration_between(0 * MINUTE, DAY)] = 10 * MINUTE
+    """How long the pool must have been too large."""
+    force: bool | None = None
+    """Delete without a graceful shutdown. Default: the scale set's own setting."""
+
+
+class Policy(Value):
+    """How one pool is to be kept."""
+
+    resource: Resource
+    instances: Limits
+    mode: Literal["observe", "active"] = "observe"
+    """In observe mode a pool is decided on and recorded, and never changed."""
+    signals: Annotated[tuple[Signal, ...], Field(max_length=20)] = ()
+    """The largest answer wins. With none, the size is only kept in bounds."""
+    warm_up: Annotated[Duration, duration_between(0 * MINUTE, DAY)] = 0 * MINUTE
+    """How long after its creation a running instance still counts as booting."""
+    scale_in: ScaleIn = ScaleIn()
+    disruption: Annotated[
+        str,
+        WithJsonSchema({"type": ["integer", "string"], "minimum": 0, "pattern": _BUDGET}),
+    ] = "20%"
+    """How many instances may be leaving at once: a share of the pool, or a count."""
+    repair: bool = True
+    """Whether instances that never came up are deleted."""
+    sole_scaler: bool = False
+    """Asserts that no autoscale setting sizes this pool, for when that cannot be read."""
+
+    @field_validator("resource")
+    @classmethod
+    def _has_a_driver(cls, resource: ResourceId) -> ResourceId:
+        if resource.type != SCALE_SET:
+            raise ValueError(
+                "expected a scale set, whose id ends in "
+                "/providers/Microsoft.Compute/virtualMachineScaleSets/<name>"
+            )
+        return resource
+
+    @field_validator("disruption", mode="before")
+    @classmethod
+    def _share_or_count(cls, budget: object) -> str:
+        if not re.match(_BUDGET, str(budget)):
+            raise ValueError("expected a share of the pool such as 20%, or a count such as 2")
+        return str(budget).replace(" ", "")
+
+    def budget(self, size: int) -> int:
+        if self.disruption.endswith("%"):
+            return math.ceil(size * Fraction(self.disruption[:-1]) / 100)
+        return int(self.disruption)
+
+
+class Fleet(Value):
+    """The pools that fleetwarden keeps."""
+
+    pools: Annotated[dict[PoolName, Policy], Field(max_length=5000)]
+    journal_retention: Annotated[Duration, duration_between(DAY, 3650 * DAY)] = 30 * DAY
+    """How long journal entries are kept."""

@@ -1,0 +1,65 @@
+"""What came of a pass or a request: printed, replied with and journaled."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fleetwarden.model.action import Action, Reason
+from fleetwarden.model.base import Value
+from fleetwarden.model.request import Request, Verdict
+from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.units import Time
+
+
+class PoolReport(Value):
+    kind: Literal["decision"] = "decision"
+    at: Time
+    pool: str
+    mode: Literal["observe", "active"]
+    failed: bool = False
+    size: int | None = None
+    """Instances that are serving or on their way. None if the pool could not be read."""
+    wanted: int | None = None
+    counts: dict[Phase, int] = Field(default_factory=dict)
+    actions: tuple[Action, ...] = ()
+    """In observe mode, and in a plan, what would have been done."""
+    reasons: tuple[Reason, ...] = ()
+    events: tuple[Reason, ...] = ()
+    """What was noticed on this pass alone."""
+
+
+class RequestReport(Value):
+    kind: Literal["request"] = "request"
+    at: Time
+    id: str
+    status: Verdict
+    detail: str
+    request: Request | None = None
+    pools: tuple[PoolReport, ...] = ()
+    """The passes that the request set off."""
+
+
+class FleetReport(Value):
+    at: Time
+    pools: dict[str, PoolReport]
+    message: RequestReport | None = None
+
+    @property
+    def failed(self) -> bool:
+        rejected = self.message is not None and self.message.status is Verdict.REJECTED
+        return rejected or any(pool.failed for pool in self.pools.values())
+
+
+Entry = Annotated[PoolReport | RequestReport, Field(discriminator="kind")]
+
+
+class PoolStatus(Value):
+    last: PoolReport | None = None
+    notes: tuple[Reason, ...] = ()
+
+
+class FleetStatus(Value):
+    at: Time
+    notes: tuple[Reason, ...]
+    pools: dict[str, PoolStatus]
+    journal: tuple[Entry, ...]

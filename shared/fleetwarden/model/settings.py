@@ -1,0 +1,74 @@
+"""Where things are: the app's settings, which flags may override."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from fleetwarden.model.base import ConfigError
+from fleetwarden.model.place import is_loopback, is_url
+
+BUS = "FLEETWARDEN_BUS"
+"""The name of the Service Bus connection, shared with the trigger's binding."""
+
+_VARIABLES = {
+    "config": "FLEETWARDEN_CONFIG",
+    "state": "FLEETWARDEN_STATE",
+    "cloud": "FLEETWARDEN_CLOUD",
+    "endpoint": "FLEETWARDEN_ENDPOINT",
+    "requests_queue": "FLEETWARDEN_REQUESTS_QUEUE",
+    "rejected_queue": "FLEETWARDEN_REJECTED_QUEUE",
+    "bus_connection": BUS,
+    "bus_namespace": f"{BUS}__fullyQualifiedNamespace",
+    "client_id": "AZURE_CLIENT_ID",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: str = field(default="fleet.yaml", repr=False)
+    state: str = field(default=".fleetwarden", repr=False)
+    cloud: str = "AzureCloud"
+    endpoint: str | None = None
+    requests_queue: str = "fleetwarden-requests"
+    rejected_queue: str = "fleetwarden-rejected"
+    bus_connection: str | None = field(default=None, repr=False)
+    bus_namespace: str | None = None
+    client_id: str | None = None
+    hosted: bool = False
+    """Running in Azure, with a managed identity."""
+
+    @classmethod
+    def load(cls, environment: Mapping[str, str], **flags: str | None) -> Self:
+        given = {name: environment.get(key, "").strip() for name, key in _VARIABLES.items()}
+        chosen = {name: value for name, value in given.items() if value}
+        # An empty flag is kept, and refused: an unset shell variable must not mean real Azure.
+        chosen |= {name: value for name, value in flags.items() if value is not None}
+        return cls(**chosen, hosted="IDENTITY_ENDPOINT" in environment)
+
+    def __post_init__(self) -> None:
+        if not (self.config and self.state):
+            raise ConfigError("the config and state locations must not be empty")
+        if self.requests_queue.lower() == self.rejected_queue.lower():
+            raise ConfigError("the requests queue and the rejected queue must differ")
+        if self.endpoint is None:
+            return
+        if not is_loopback(self.endpoint):
+            raise ConfigError(
+                "the endpoint must be a loopback address, such as http://127.0.0.1:8640"
+            )
+        # What a simulator shows must never reach a real fleet's state or queue.
+        for name, place in ("config", self.config), ("state", self.state):
+            if is_url(place) and not is_loopback(place):
+                raise ConfigError(f"with an endpoint, the {name} must be local or on loopback")
+        if self.bus_host and not is_loopback(f"http://{self.bus_host}"):
+            raise ConfigError(f"with an endpoint, {BUS} must be unset or on loopback")
+
+    @property
+    def bus_host(self) -> str | None:
+        if not self.bus_connection:
+            return self.bus_namespace
+        parts = [part.partition("=") for part in self.bus_connection.split(";")]
+        hosts = [value for key, _, value in parts if key.strip().lower() == "endpoint"]
+        if len(hosts) != 1:
+            raise ConfigError(f"{BUS} is not a Service Bus connection string")
+        return hosts[0].strip().removeprefix("sb://").rstrip("/")

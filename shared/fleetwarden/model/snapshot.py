@@ -1,0 +1,76 @@
+"""A pool as Azure showed it on one pass, in terms that fit any kind of pool."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from fleetwarden.model.base import Value
+from fleetwarden.model.failure import Failure
+from fleetwarden.model.policy import ScaleInRule
+from fleetwarden.model.signal import Reading
+
+
+class Phase(StrEnum):
+    SERVING = "serving"
+    BOOTING = "booting"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    DEALLOCATED = "deallocated"
+    DELETING = "deleting"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    id: str
+    """What Azure's API calls it. Azure may reuse this."""
+    uid: str
+    """Never reused."""
+    name: str
+    phase: Phase
+    zone: str | None = None
+    fault_domain: int | None = None
+    created: datetime | None = None
+    unhealthy: bool = False
+    never_started: bool = False
+    protected: bool | None = False
+    """None until the instance has been inspected."""
+
+
+class Ownership(Value):
+    rival: str | None = None
+    """Whoever else sizes the pool."""
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How a polled operation stands."""
+
+    done: bool
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    capacity: int
+    """The size that Azure has been asked for, whatever state its instances are in."""
+    instances: tuple[Instance, ...]
+    region: str
+    limit: int
+    """The largest capacity that Azure allows."""
+    etag: str | None = None
+    updating: bool = False
+    overprovisions: bool = False
+    upgrading: bool | None = False
+    """None until the pool has been inspected."""
+    rule: ScaleInRule = ScaleInRule.DEFAULT
+    force_delete: bool = False
+    removal_limit: int | None = None
+    """The most instances to remove in one call."""
+    ownership: Ownership | Failure = field(default_factory=Ownership)
+    inspection_failure: Failure | None = None
+    progress: Mapping[str, Progress | Failure] = field(default_factory=dict)
+    """By operation id. A failure here is the poll's, not the operation's."""
+    readings: tuple[Reading, ...] = ()
+    """One for each of the policy's signals."""

@@ -1,0 +1,125 @@
+"""Everything that is remembered between passes.
+
+These shapes are the stored format. A new optional field keeps old documents readable, but older
+releases refuse unknown keys: any change raises FORMAT and adds a fixture under tests/store.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Final
+
+from pydantic import Field
+
+from fleetwarden.model.action import Action
+from fleetwarden.model.base import Value
+from fleetwarden.model.failure import Failure
+from fleetwarden.model.report import PoolReport
+from fleetwarden.model.snapshot import Ownership
+from fleetwarden.model.units import Time
+
+FORMAT: Final = 1
+
+
+class Order(Value):
+    """An accepted request, for as long as it holds."""
+
+    since: Time
+    until: Time | None = None
+    reason: str = ""
+
+    def holds(self, now: datetime) -> bool:
+        return self.until is None or now < self.until
+
+
+class SizeOrder(Order):
+    floor: int | None = None
+    ceiling: int | None = None
+    step: int = 0
+    """A change still to be measured from the pool's size, once that has been read."""
+
+
+class Protection(Order):
+    uid: str | None = None
+    """The VM it was bound to, so that it does not pass to a later one with the same id."""
+
+
+class Orders(Value):
+    size: SizeOrder | None = None
+    pause: Order | None = None
+    protected: dict[str, Protection] = Field(default_factory=dict)
+    seen: dict[str, Time] = Field(default_factory=dict)
+    """Digests of recent request ids, with the time of each request."""
+    forgotten: Time | None = None
+    """The newest request dropped from `seen`. One this old might be a duplicate."""
+    latest: dict[str, Time] = Field(default_factory=dict)
+    """When each subject was last ordered."""
+
+
+class Stage(StrEnum):
+    RECORDED = "recorded"
+    """Azure may or may not have received it."""
+    ACCEPTED = "accepted"
+    FINISHED = "finished"
+    """Azure says it is done, though reads may not show it yet."""
+    FAILED = "failed"
+    """Part of it may have taken effect, which reads may not show yet."""
+
+
+class Operation(Value):
+    id: str
+    action: Action
+    started: Time
+    stage: Stage = Stage.RECORDED
+    finished: Time | None = None
+    poll_url: str | None = Field(default=None, repr=False)
+
+
+class Backoff(Value):
+    failure: Failure
+    failures: int
+    until: Time
+    allowance: int = 0
+    """How many instances may be tried for in the meantime."""
+
+
+class Headcount(Value):
+    """Bounds on how many instances fed the pool's averages, from `since` on."""
+
+    since: Time
+    least: int
+    most: int
+
+
+class PoolState(Value):
+    orders: Orders = Orders()
+    operations: tuple[Operation, ...] = ()
+    backoffs: dict[str, Backoff] = Field(default_factory=dict)
+    """By kind of action."""
+    ownership: Ownership | None = None
+    """As last read."""
+    observed: Time | None = None
+    capacity: int | None = None
+    """As last read, for noticing other writers."""
+    unborn: int = 0
+    """Capacity that a failed growth may have left with no instance."""
+    headcounts: tuple[Headcount, ...] = ()
+    loads: dict[Time, float] = Field(default_factory=dict)
+    """Demand in instances, by the minute in which it became trustworthy."""
+    surplus_since: Time | None = None
+    shrunk: Time | None = None
+    failed_since: dict[str, Time] = Field(default_factory=dict)
+    """By instance uid."""
+    last: PoolReport | None = None
+
+
+class FleetState(Value):
+    orders: Orders = Orders()
+    embargoes: dict[str, Time] = Field(default_factory=dict)
+    """Until when each scope of calls is held back."""
+    pruned: Time | None = None
+
+
+class ConfigState(Value):
+    last_good: str | None = None
+    problem: str | None = None
+    """What is wrong with the current fleet.yaml, if anything."""

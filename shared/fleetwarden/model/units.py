@@ -1,0 +1,80 @@
+"""Durations, counts and times, as people write them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+)
+
+SECOND = timedelta(seconds=1)
+MINUTE = timedelta(minutes=1)
+HOUR = timedelta(hours=1)
+DAY = timedelta(days=1)
+
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+_DURATION = r"^ *(0|([0-9]{1,7}(\.[0-9]+)? *[dhms] *){1,4})$"
+
+
+def parse_duration(text: object) -> timedelta:
+    if isinstance(text, timedelta):
+        return text
+    if not re.match(_DURATION, str(text)):
+        raise ValueError("expected a duration with a unit, such as 90s, 10m, 2h or 1h30m")
+    parts = re.findall(r"([0-9.]+) *([dhms])", str(text))
+    return sum((float(number) * _UNITS[unit] for number, unit in parts), timedelta())
+
+
+def show_duration(duration: timedelta) -> str:
+    parts = []
+    for name, unit in _UNITS.items():
+        count, duration = divmod(duration, unit)
+        if count:
+            parts.append(f"{count}{name}")
+    return "".join(parts) or "0s"
+
+
+def duration_between(shortest: timedelta, longest: timedelta) -> AfterValidator:
+    def check(duration: timedelta) -> timedelta:
+        if not shortest <= duration <= longest:
+            raise ValueError(f"must be from {show_duration(shortest)} to {show_duration(longest)}")
+        return duration
+
+    return AfterValidator(check)
+
+
+def show_time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def floor_time(moment: datetime, step: timedelta = MINUTE) -> datetime:
+    return moment - (moment - datetime.fromtimestamp(0, UTC)) % step
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9000:
+        raise ValueError("the year is out of range")
+    return moment.astimezone(UTC)
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(parse_duration),
+    PlainSerializer(show_duration, when_used="json"),
+    WithJsonSchema({"type": "string", "pattern": _DURATION, "examples": ["10m", "2h"]}),
+]
+Whole = Annotated[int, Field(ge=-1_000_000, le=1_000_000), BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=0, le=1_000_000), BeforeValidator(_not_boolean)]
+Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
