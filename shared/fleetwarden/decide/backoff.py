@@ -1,0 +1,62 @@
+"""When to try again after Azure has refused or failed a write."""
+
+from datetime import datetime
+
+from fleetwarden.model.action import Action, Grow, Reason
+from fleetwarden.model.failure import Cause, Failure
+from fleetwarden.model.state import Backoff, Operation, PoolState
+from fleetwarden.model.units import HOUR, MINUTE, show_time
+
+FIRST_WAIT = 2 * MINUTE
+LONGEST_WAIT = 30 * MINUTE
+FORGIVEN_AFTER = HOUR
+ALERT_AFTER_FAILURES = 3
+
+_NEED_A_PERSON = (Cause.QUOTA, Cause.ALLOCATION, Cause.DENIED, Cause.REFUSED)
+
+
+def back_off(state: PoolState, action: Action, failure: Failure, now: datetime) -> PoolState:
+    if failure.cause in (Cause.CHANGED, Cause.PREEMPTED):
+        return state  # Another write got in first; a fresh read is all it takes.
+    previous = state.backoffs.get(action.kind)
+    failures = previous.failures + 1 if previous else 1
+    wait = min(LONGEST_WAIT, FIRST_WAIT * 2 ** min(failures - 1, 10))
+    backoff = Backoff(
+        failure=failure,
+        failures=failures,
+        until=failure.retry_at or now + wait,
+        allowance=_fits_quota(action, failure),
+    )
+    return state.but(backoffs=state.backoffs | {action.kind: backoff})
+
+
+def _fits_quota(action: Action, failure: Failure) -> int:
+    if not isinstance(action, Grow) or failure.cause is not Cause.QUOTA:
+        return 0
+    if failure.cores_free is None or not failure.cores_asked:
+        return action.count // 2
+    return max(0, min(action.count - 1, failure.cores_free * action.count // failure.cores_asked))
+
+
+def recover(state: PoolState, succeeded: Operation) -> PoolState:
+    """A success ends the back-off, unless it was only the little that the quota had room for."""
+    kind = succeeded.action.kind
+    held = state.backoffs.get(kind)
+    if held and held.failure.cause is Cause.QUOTA and succeeded.started < held.until:
+        return state
+    return state.but(backoffs={other: b for other, b in state.backoffs.items() if other != kind})
+
+
+def forgive(state: PoolState, now: datetime) -> PoolState:
+    recent = {kind: b for kind, b in state.backoffs.items() if now - b.until < FORGIVEN_AFTER}
+    return state.but(backoffs=recent)
+
+
+def explain(backoff: Backoff, now: datetime) -> Reason:
+    cause = backoff.failure.cause
+    when = f"next try at {show_time(backoff.until)}" if now < backoff.until else "trying again"
+    return Reason(
+        code=f"backoff_{cause}",
+        text=f"{when}; the last try met {backoff.failure}",
+        alert=cause in _NEED_A_PERSON or backoff.failures >= ALERT_AFTER_FAILURES,
+    )

@@ -1,0 +1,139 @@
+"""The life of a write to Azure.
+
+recorded ──> accepted ──> finished ──> forgotten once reads show it
+    │            └──────> failed ────> forgotten once reads have caught up
+    ├─ refused: forgotten at once
+    └─ no reply: accepted if reads show it, else forgotten once it can no longer arrive
+"""
+
+from datetime import datetime
+
+from fleetwarden.decide.backoff import back_off, recover
+from fleetwarden.model.action import Action, Grow, Reason, Remove
+from fleetwarden.model.failure import Cause, Failure
+from fleetwarden.model.snapshot import Phase, Progress, Snapshot
+from fleetwarden.model.state import Operation, PoolState, Stage
+from fleetwarden.model.units import MINUTE, show_duration, show_time
+
+SEND_WITHIN = MINUTE
+"""A worker that stalls for longer than this after recording a write does not send it."""
+READ_LAG = 5 * MINUTE
+"""How far behind Azure's reads are assumed to be, at worst."""
+STUCK_AFTER = 30 * MINUTE
+
+
+def record(state: PoolState, action: Action, operation_id: str, now: datetime) -> PoolState:
+    operation = Operation(id=operation_id, action=action, started=now)
+    state = state.but(operations=(*state.operations, operation))
+    return state.but(shrunk=now) if isinstance(action, Remove) else state
+
+
+def accepted(state: PoolState, operation: Operation, poll_url: str | None) -> PoolState:
+    # A later capacity replaces an earlier one, so only the last growth needs following.
+    growing = isinstance(operation.action, Grow)
+    others = [
+        other
+        for other in state.operations
+        if other.id != operation.id
+        and not (growing and isinstance(other.action, Grow) and other.started <= operation.started)
+    ]
+    taken = operation.but(stage=Stage.ACCEPTED, poll_url=poll_url)
+    backoff = state.backoffs.get(operation.action.kind)
+    spent = {operation.action.kind: backoff.but(allowance=0)} if backoff else {}
+    return state.but(operations=(*others, taken), backoffs=state.backoffs | spent)
+
+
+def refused(state: PoolState, operation: Operation, failure: Failure, now: datetime) -> PoolState:
+    if failure.cause is not Cause.UNKNOWN:
+        others = tuple(other for other in state.operations if other.id != operation.id)
+        state = state.but(operations=others)
+    return back_off(state, operation.action, failure, now)
+
+
+def unseen_growth(operation: Operation, snapshot: Snapshot) -> int:
+    """By how much the snapshot is from before this write, if it is."""
+    action = operation.action
+    if isinstance(action, Grow) and snapshot.etag in (None, action.etag):
+        return max(0, action.capacity - snapshot.capacity)
+    return 0
+
+
+def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolState, list[Reason]]:
+    """Moves each open operation on, by what Azure now says."""
+    events, still_open = [], []
+    for operation in state.operations:
+        if operation.stage is Stage.RECORDED and _took_effect(operation.action, snapshot):
+            operation = operation.but(stage=Stage.ACCEPTED)
+        progress = _progress(operation, snapshot)
+        if progress.failure:
+            operation = operation.but(stage=Stage.FAILED, finished=now)
+            state = back_off(state, operation.action, progress.failure, now)
+            text = f"the call to {operation.action} failed: {progress.failure}"
+            events.append(Reason(code="operation_failed", text=text))
+        elif progress.done:
+            operation = operation.but(stage=Stage.FINISHED, finished=now, poll_url=None)
+            state = recover(state, operation)
+        if _is_open(operation, snapshot, now):
+            still_open.append(operation)
+        elif operation.stage is Stage.RECORDED:
+            text = f"the call to {operation.action} never took effect"
+            events.append(Reason(code="operation_lost", text=text))
+        elif isinstance(operation.action, Grow):
+            state = state.but(unborn=max(0, snapshot.capacity - len(snapshot.instances)))
+    return state.but(operations=tuple(still_open)), events
+
+
+def describe_open(state: PoolState, now: datetime) -> list[Reason]:
+    return [_describe(operation, now) for operation in state.operations]
+
+
+def _describe(operation: Operation, now: datetime) -> Reason:
+    call, age = f"the call to {operation.action}", now - operation.started
+    if operation.stage is not Stage.ACCEPTED:
+        text = f"waiting for Azure's reads to show what came of {call}"
+        return Reason(code="operation_unsettled", text=text)
+    if age < STUCK_AFTER:
+        return Reason(code="operation_running", text=f"{call} is still running")
+    text = f"{call} has run for {show_duration(age)}, since {show_time(operation.started)}"
+    return Reason(code="operation_stuck", text=f"{text}; see Azure's activity log", alert=True)
+
+
+def _progress(operation: Operation, snapshot: Snapshot) -> Progress:
+    if operation.stage is not Stage.ACCEPTED:
+        return Progress(done=False)
+    polled = snapshot.progress.get(operation.id)
+    if isinstance(polled, Progress):
+        return polled
+    if operation.poll_url and (polled is None or polled.cause is Cause.THROTTLED):
+        return Progress(done=False)
+    # With no status to go by, the pool itself says whether it is still being changed.
+    return Progress(done=not snapshot.updating)
+
+
+def _named(action: Remove, snapshot: Snapshot) -> list[Phase]:
+    uids = {member.uid for member in action.instances}
+    return [instance.phase for instance in snapshot.instances if instance.uid in uids]
+
+
+def _took_effect(action: Action, snapshot: Snapshot) -> bool:
+    if isinstance(action, Grow):
+        return snapshot.capacity >= action.capacity and (
+            snapshot.etag is None or snapshot.etag != action.etag
+        )
+    return all(phase is Phase.DELETING for phase in _named(action, snapshot))
+
+
+def _is_open(operation: Operation, snapshot: Snapshot, now: datetime) -> bool:
+    action = operation.action
+    if operation.stage is Stage.ACCEPTED:
+        return True
+    if operation.stage is Stage.RECORDED:
+        # If-Match stops a growth that arrives late from adding to its own repeat.
+        guarded = isinstance(action, Grow) and action.etag
+        return now - operation.started < SEND_WITHIN + (MINUTE if guarded else READ_LAG)
+    unlisted = snapshot.capacity > len(snapshot.instances)
+    if isinstance(action, Grow):
+        behind = unlisted or unseen_growth(operation, snapshot) > 0
+    else:
+        behind = unlisted or bool(_named(action, snapshot))
+    return behind and now - (operation.finished or now) < READ_LAG

@@ -1,0 +1,88 @@
+"""Accepted requests, kept up to date with the clock and the pool."""
+
+from datetime import datetime
+
+from fleetwarden.decide.census import Census
+from fleetwarden.model.action import Reason
+from fleetwarden.model.policy import Limits, Policy
+from fleetwarden.model.state import Order, Orders, Protection, SizeOrder
+from fleetwarden.model.units import MINUTE, show_time
+
+# A new instance can be protected before any list shows it.
+UNLISTED_GRACE = 10 * MINUTE
+
+
+def instance_key(policy: Policy, text: str) -> str:
+    """One spelling for an instance's id, name and resource id."""
+    name = text.rstrip("/").rpartition("/")[2].lower()
+    suffix = name.removeprefix(f"{policy.resource.name.lower()}_")
+    return suffix if suffix.isdecimal() else name
+
+
+def describe_term(order: Order) -> str:
+    until = f" until {show_time(order.until)}" if order.until else ""
+    return until + (f" ({order.reason})" if order.reason else "")
+
+
+def describe_size(order: SizeOrder, limits: Limits) -> str:
+    def shown(size: int) -> str:
+        allowed = limits.clamp(size)
+        limit = "instances.max" if size > allowed else "instances.min"
+        return str(size) if allowed == size else f"{size}, clamped to {allowed} by {limit},"
+
+    asked = [f"a change of {order.step:+}"] if order.step else []
+    if order.floor is not None and order.floor == order.ceiling:
+        asked.append(f"exactly {shown(order.floor)}")
+    else:
+        bounds = ("at least", order.floor), ("at most", order.ceiling)
+        asked += [f"{word} {shown(size)}" for word, size in bounds if size is not None]
+    return f"a request asks for {' and '.join(asked) or 'no change'}{describe_term(order)}"
+
+
+def refresh(
+    orders: Orders, policy: Policy, census: Census, now: datetime
+) -> tuple[Orders, list[Reason]]:
+    events = []
+    for name, order in ("size", orders.size), ("pause", orders.pause):
+        if order and not order.holds(now):
+            orders = orders.but(**{name: None})
+            events.append(Reason(code="request_ended", text=f"the {name} request has ended"))
+    if orders.size and orders.size.step and not census.mismatch:
+        orders = orders.but(size=_take_step(orders.size, census.size, policy.instances))
+
+    uids = {instance_key(policy, instance.id): instance.uid for instance in census.instances}
+    complete = not (census.mismatch or census.arriving)
+    protected = {}
+    for key, protection in orders.protected.items():
+        bound = protection.but(uid=protection.uid or uids.get(key))
+        if bound.holds(now) and not (complete and _is_gone(bound, uids.get(key), now)):
+            protected[key] = bound
+        else:
+            events.append(Reason(code="request_ended", text=f"the protection of {key} has ended"))
+    return orders.but(protected=protected), events
+
+
+def describe_unbound(orders: Orders) -> list[Reason]:
+    return [
+        Reason(code="no_such_instance", text=f"cannot protect {key}: the pool has no such instance")
+        for key, protection in orders.protected.items()
+        if protection.uid is None
+    ][:5]
+
+
+def _is_gone(protection: Protection, listed_uid: str | None, now: datetime) -> bool:
+    if protection.uid is None:
+        return now - protection.since > UNLISTED_GRACE
+    return protection.uid != listed_uid
+
+
+def _take_step(order: SizeOrder, size: int, limits: Limits) -> SizeOrder:
+    """A step up sets a floor and a step down a ceiling: the signals keep the other direction."""
+    floor, ceiling = order.floor, order.ceiling
+    start = max(floor or 0, size if ceiling is None else min(size, ceiling))
+    target = max(0, limits.clamp(start) + order.step)
+    if order.step > 0:
+        floor, ceiling = target, None if ceiling is None else max(ceiling, target)
+    else:
+        floor, ceiling = None if floor is None else min(floor, target), target
+    return order.but(floor=floor, ceiling=ceiling, step=0)

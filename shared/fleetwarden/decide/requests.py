@@ -1,0 +1,109 @@
+"""Admits a request into stored orders: once, and never over a newer one."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+
+from fleetwarden.decide.orders import describe_size, describe_term, instance_key
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.request import Pause, Protect, Release, Request, Resume, Scale, Verdict
+from fleetwarden.model.state import Order, Orders, Protection, SizeOrder
+from fleetwarden.model.units import DAY, show_time
+
+MAX_REMEMBERED = 1000
+REMEMBERED_FOR = 7 * DAY
+MAX_PROTECTED = 2000
+
+
+@dataclass(frozen=True)
+class Admission:
+    orders: Orders
+    verdict: Verdict
+    detail: str
+
+
+def admit(
+    orders: Orders,
+    request: Request,
+    policy: Policy | None,
+    *,
+    request_id: str,
+    sent: datetime,
+    now: datetime,
+) -> Admission:
+    """`policy` is None for a request to the whole fleet."""
+    digest = hashlib.sha256(request_id.encode()).hexdigest()[:16]
+    if digest in orders.seen:
+        return Admission(orders, Verdict.DUPLICATE, "a request with this id was handled before")
+    if orders.forgotten and sent <= orders.forgotten:
+        return Admission(orders, Verdict.EXPIRED, "it is too old to be told from a duplicate")
+    orders = _remember(orders, digest, sent, now)
+
+    ttl = getattr(request, "ttl", None)
+    order = Order(since=sent, until=sent + ttl if ttl else None, reason=request.reason)
+    if not order.holds(now):
+        return Admission(orders, Verdict.EXPIRED, "its ttl had passed when it was handled")
+
+    subject, rivals = _subjects(request, policy)
+    newest = max((orders.latest.get(rival, sent) for rival in rivals), default=sent)
+    if newest > sent:
+        detail = f"a newer request, of {show_time(newest)}, takes precedence"
+        return Admission(orders, Verdict.SUPERSEDED, detail)
+    if isinstance(request, Protect) and len(orders.protected) >= MAX_PROTECTED:
+        return Admission(orders, Verdict.REJECTED, f"{MAX_PROTECTED} instances are protected")
+
+    latest = orders.latest | {subject: max(sent, orders.latest.get(subject, sent))}
+    orders, detail = _apply(orders.but(latest=latest), request, order, policy, now)
+    return Admission(orders, Verdict.ACCEPTED, detail)
+
+
+def _remember(orders: Orders, digest: str, sent: datetime, now: datetime) -> Orders:
+    by_age = sorted((orders.seen | {digest: sent}).items(), key=lambda item: item[1])
+    seen = {key: time for key, time in by_age[-MAX_REMEMBERED:] if now - time < REMEMBERED_FOR}
+    forgotten = max((time for key, time in by_age if key not in seen), default=orders.forgotten)
+    latest = {key: time for key, time in orders.latest.items() if not forgotten or time > forgotten}
+    return orders.but(seen=seen, forgotten=forgotten, latest=latest)
+
+
+def _subjects(request: Request, policy: Policy | None) -> tuple[str, tuple[str, ...]]:
+    """What a request is about, and the subjects on which a newer request overrides it."""
+    if isinstance(request, Pause | Resume) or policy is None:
+        return "pause", ("pause",)
+    if isinstance(request, Scale) and request.by:
+        return "step", ("size",)  # Steps add up in any order.
+    if isinstance(request, Scale | Release):
+        return "size", ("size", "step")
+    subject = f"instance {instance_key(policy, request.instance)}"
+    return subject, (subject,)
+
+
+def _apply(
+    orders: Orders, request: Request, order: Order, policy: Policy | None, now: datetime
+) -> tuple[Orders, str]:
+    if isinstance(request, Pause):
+        return orders.but(pause=order), f"paused{describe_term(order)}"
+    if isinstance(request, Resume) or policy is None:
+        return orders.but(pause=None), "resumed" if orders.pause else "it was not paused"
+    if isinstance(request, Release):
+        return orders.but(size=None), "the size follows the policy again"
+    if isinstance(request, Scale):
+        standing = orders.size if orders.size and orders.size.holds(now) else None
+        size = _size_order(request, order, standing)
+        return orders.but(size=size), describe_size(size, policy.instances)
+    key = instance_key(policy, request.instance)
+    others = {name: protection for name, protection in orders.protected.items() if name != key}
+    if isinstance(request, Protect):
+        protected = others | {key: Protection(**dict(order))}
+        return orders.but(protected=protected), f"{key} is protected{describe_term(order)}"
+    detail = f"no request protects {key} now; Azure's own protection flags are unchanged"
+    return orders.but(protected=others), detail
+
+
+def _size_order(request: Scale, order: Order, standing: SizeOrder | None) -> SizeOrder:
+    if request.by is None:
+        floor = request.at_least if request.instances is None else request.instances
+        return SizeOrder(**dict(order), floor=floor, ceiling=request.instances)
+    if standing is None:
+        return SizeOrder(**dict(order), step=request.by)
+    until = max(term.until for term in (standing, order) if term.until)
+    return standing.but(step=standing.step + request.by, until=until, reason=order.reason)

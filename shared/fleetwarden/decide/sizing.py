@@ -1,0 +1,92 @@
+"""From demand, limits and requests to the size that a pool should have."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from statistics import median
+
+from fleetwarden.decide.demand import answer
+from fleetwarden.decide.orders import describe_size
+from fleetwarden.model.action import Reason
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.signal import Reading
+from fleetwarden.model.state import PoolState
+from fleetwarden.model.units import MINUTE, floor_time
+
+NOISE_WINDOW = 15 * MINUTE
+NOISE_MARGIN = 4
+"""Scale-in leaves room for this many typical minute-to-minute changes, so noise cannot undo it."""
+MAX_MARGIN = 0.15
+
+
+@dataclass(frozen=True)
+class Sizing:
+    need: int
+    """Grow to this at once."""
+    keep: int
+    """The pool is too large above this."""
+    safe: int
+    """The smallest size that the recent peak and its noise allow."""
+    ordered: int | None
+    """A requested ceiling, which waits for no delay."""
+    doubted: bool
+    reasons: tuple[Reason, ...]
+
+    def wanted(self, size: int) -> int:
+        return max(self.need, min(size, self.keep))
+
+
+def size_pool(
+    policy: Policy, readings: tuple[Reading, ...], state: PoolState, now: datetime
+) -> tuple[Sizing, PoolState]:
+    answers = [
+        answer(signal, reading, policy, state, now)
+        for signal, reading in zip(policy.signals, readings, strict=True)
+    ]
+    loads = dict(state.loads)
+    for minute, load in (item for each in answers for item in each.loads.items()):
+        loads[minute] = max(loads.get(minute, 0), round(load, 6))
+    oldest = floor_time(now - max(policy.scale_in.after, NOISE_WINDOW))
+    loads = {minute: load for minute, load in sorted(loads.items()) if minute >= oldest}
+
+    limits, order = policy.instances, state.orders.size
+    floor = limits.clamp(order.floor or 0) if order else limits.min
+    ordered = limits.clamp(order.ceiling) if order and order.ceiling is not None else None
+    ceiling = limits.max if ordered is None else ordered
+
+    def bounded(load: float) -> int:
+        return max(floor, min(ceiling, _instances(load)))
+
+    doubted = any(each.doubted for each in answers)
+    need = max((each.need for each in answers), default=0)
+    keep = ceiling if doubted or not answers else max(each.keep for each in answers)
+    since = floor_time(now - policy.scale_in.after)
+    peak = max([keep, *(load for minute, load in loads.items() if minute >= since)])
+    margin = min(MAX_MARGIN * peak, NOISE_MARGIN * _noise(loads, now))
+
+    reasons = [each.reason for each in answers]
+    if order:
+        reasons.append(Reason(code="request", text=describe_size(order, limits)))
+    if not answers and not order:
+        text = f"no signals: the size is only kept from {limits.min} to {limits.max}"
+        reasons.append(Reason(code="bounds_only", text=text))
+    elif _instances(need) > limits.max and ordered is None:
+        text = f"demand needs {_instances(need)}, but instances.max is {limits.max}"
+        reasons.append(Reason(code="at_maximum", text=text, alert=True))
+    elif need < limits.min == bounded(need) and (doubted or keep < limits.min):
+        reasons.append(Reason(code="minimum", text=f"instances.min is {limits.min}"))
+    sizing = Sizing(
+        bounded(need), bounded(keep), bounded(peak + margin), ordered, doubted, tuple(reasons)
+    )
+    return sizing, state.but(loads=loads)
+
+
+def _instances(load: float) -> int:
+    return math.ceil(round(load, 5))
+
+
+def _noise(loads: dict[datetime, float], now: datetime) -> float:
+    settled = [load for minute, load in loads.items() if now - NOISE_WINDOW <= minute <= now]
+    changes = [abs(later - earlier) for earlier, later in pairwise(settled)]
+    return median(changes) if changes else 0
