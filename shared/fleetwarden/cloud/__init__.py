@@ -1,0 +1,1 @@
+"""Everything that talks to Azure, other than the store."""

@@ -1,0 +1,136 @@
+"""Azure's clients, all on one connection pool and behind one gate."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from azure.core import AsyncPipelineClient
+from azure.core.credentials_async import AsyncTokenCredential
+from azure.core.pipeline import policies
+from azure.core.pipeline.transport import AioHttpTransport
+from azure.core.rest import AsyncHttpResponse, HttpRequest
+
+from fleetwarden.cloud.clouds import DUMMY_TOKEN, find_cloud
+from fleetwarden.cloud.embargoes import Embargoes
+from fleetwarden.cloud.errors import reading_reply
+from fleetwarden.cloud.gate import TIMEOUT_SECONDS, Gate
+from fleetwarden.model.settings import Settings
+
+if TYPE_CHECKING:
+    from azure.mgmt.compute.aio import ComputeManagementClient
+    from azure.monitor.query.aio import LogsQueryClient
+
+MAX_PAGES = 200
+
+Json = dict[str, Any]
+
+
+class Azure:
+    def __init__(
+        self,
+        settings: Settings,
+        identity: AsyncTokenCredential,
+        embargoes: Embargoes,
+        clock: Callable[[], datetime],
+    ) -> None:
+        self.cloud = find_cloud(settings.cloud)
+        self.embargoes = embargoes
+        self._endpoint = settings.endpoint.rstrip("/") if settings.endpoint else None
+        self._identity, self._clock = identity, clock
+        self._transport = AioHttpTransport(
+            use_env_settings=not self._endpoint, read_timeout=TIMEOUT_SECONDS
+        )
+        self._clients: dict[str, Any] = {}
+
+    def address(self, host: str, local_path: str = "") -> str:
+        """`local_path` tells hosts apart when one endpoint stands in for them all."""
+        return self._endpoint + local_path if self._endpoint else f"https://{host}"
+
+    async def send(
+        self, service: str, method: str, url: str, query: Mapping[str, str], **content: Any
+    ) -> AsyncHttpResponse:
+        if service not in self._clients:
+            self._clients[service] = AsyncPipelineClient("", **self._pipeline(service))
+        if query:
+            url += "?" + urlencode(query, quote_via=quote, safe="$")
+        reply: AsyncHttpResponse = await self._clients[service].send_request(
+            HttpRequest(method, url, **content)
+        )
+        return reply
+
+    async def read(self, path: str, query: Mapping[str, str]) -> AsyncHttpResponse:
+        return await self.send("arm", "GET", self._arm + path, query)
+
+    async def get(self, path: str, query: Mapping[str, str]) -> Json:
+        """An ARM resource. Plain JSON is many times faster to read than the SDK's models."""
+        return as_json(await self.read(path, query))
+
+    async def follow(self, link: str) -> AsyncHttpResponse:
+        """A link from an ARM reply. Whatever host it names, our token goes only to ARM."""
+        parts = urlsplit(link)
+        return await self.send("arm", "GET", f"{self._arm}/{parts.path[1:]}?{parts.query}", {})
+
+    async def get_all(self, path: str, query: Mapping[str, str]) -> list[Json]:
+        """Every page of a list, or an error: never a part of it."""
+        page = await self.get(path, query)
+        items: list[Json] = []
+        with reading_reply():
+            for _ in range(MAX_PAGES):
+                items += page["value"]
+                if not page.get("nextLink"):
+                    return items
+                page = as_json(await self.follow(page["nextLink"]))
+            raise ValueError(f"the list has over {MAX_PAGES} pages")
+
+    def compute(self, subscription: str) -> "ComputeManagementClient":
+        # Slow to import, and most passes write nothing.
+        from azure.mgmt.compute.aio import ComputeManagementClient
+
+        key = f"compute/{subscription}"
+        if key not in self._clients:
+            self._clients[key] = ComputeManagementClient(
+                self._identity, subscription, self._arm, **self._pipeline("arm")
+            )
+        client: ComputeManagementClient = self._clients[key]
+        return client
+
+    def logs(self) -> "LogsQueryClient":
+        from azure.monitor.query.aio import LogsQueryClient
+
+        if "logs" not in self._clients:
+            self._clients["logs"] = LogsQueryClient(
+                self._identity, endpoint=self.address(self.cloud.logs), **self._pipeline("logs")
+            )
+        client: LogsQueryClient = self._clients["logs"]
+        return client
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    @property
+    def _arm(self) -> str:
+        return self.address(self.cloud.arm)
+
+    def _pipeline(self, service: str) -> dict[str, Any]:
+        """No retries, no redirects, and no registering of resource providers."""
+        audience = "storage.azure.com" if service == "queues" else getattr(self.cloud, service)
+        authorize = (
+            policies.HeadersPolicy({"Authorization": f"Bearer {DUMMY_TOKEN}"})
+            if self._endpoint
+            else policies.AsyncBearerTokenCredentialPolicy(
+                self._identity, f"https://{audience}/.default"
+            )
+        )
+        steps = [
+            policies.RequestIdPolicy(),
+            policies.UserAgentPolicy(user_agent="fleetwarden"),
+            Gate(service, self.embargoes, self._clock),
+            authorize,
+        ]
+        return {"policies": steps, "transport": self._transport}
+
+
+def as_json(reply: AsyncHttpResponse) -> Json:
+    with reading_reply():
+        return dict(reply.json())

@@ -1,0 +1,59 @@
+"""The pipeline step that every HTTP call to Azure passes.
+
+It stands in for the SDK's retry policy, which would sleep through Retry-After and send a write
+twice. Here a call is sent once or not at all, and every failure becomes a CloudError.
+"""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import astuple
+from datetime import datetime
+from typing import Any
+
+from azure.core.exceptions import ClientAuthenticationError
+from azure.core.pipeline import PipelineRequest, PipelineResponse
+from azure.core.pipeline.policies import AsyncHTTPPolicy
+
+from fleetwarden.cloud.embargoes import Embargoes, Scopes
+from fleetwarden.cloud.errors import TRANSPORT_ERRORS, CloudError, from_reply, make_failure
+from fleetwarden.model.failure import Cause
+from fleetwarden.model.units import show_time
+
+TIMEOUT_SECONDS = 30
+
+
+class Gate(AsyncHTTPPolicy[Any, Any]):
+    def __init__(self, service: str, embargoes: Embargoes, clock: Callable[[], datetime]) -> None:
+        super().__init__()
+        self._service, self._embargoes, self._clock = service, embargoes, clock
+
+    async def send(self, request: PipelineRequest[Any]) -> PipelineResponse[Any, Any]:
+        scopes = Scopes.of(self._service, request.http_request.method, request.http_request.url)
+        if until := self._embargoes.until(astuple(scopes), self._clock()):
+            message = f"Azure asked for no such calls until {show_time(until)}"
+            failure = make_failure(Cause.THROTTLED, "Throttled", message)
+            raise CloudError(failure.but(retry_at=until))
+
+        response = await self._exchange(request)
+        reply = response.http_response
+        if reply.status_code < 300:
+            return response
+        failure = from_reply(reply.status_code, reply.headers, reply.content, self._clock())
+        if failure.retry_at:
+            await self._embargoes.impose(scopes.exhausted(failure, reply.headers), failure.retry_at)
+        raise CloudError(failure)
+
+    async def _exchange(self, request: PipelineRequest[Any]) -> PipelineResponse[Any, Any]:
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                response = await self.next.send(request)
+                reply = response.http_response
+                # An empty body can be read only once, and a client reads a success's itself.
+                if reply.status_code >= 300 and not reply.is_stream_consumed:
+                    await reply.read()
+                return response
+        except ClientAuthenticationError as error:
+            raise CloudError(make_failure(Cause.DENIED, "NoToken", str(error))) from error
+        except TRANSPORT_ERRORS as error:
+            message = str(error) or f"none within {TIMEOUT_SECONDS} seconds"
+            raise CloudError(make_failure(Cause.UNKNOWN, "NoReply", message)) from error

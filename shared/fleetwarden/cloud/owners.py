@@ -1,0 +1,63 @@
+"""Finds whoever else sizes a pool."""
+
+import asyncio
+from contextlib import suppress
+
+from fleetwarden.cloud.access import Azure, Json
+from fleetwarden.cloud.errors import CloudError, reading_reply
+from fleetwarden.model.failure import Failure
+from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.snapshot import Ownership
+
+
+def managing_service(scale_set: Json) -> str | None:
+    """The service that a scale set belongs to, by the marks it leaves."""
+    tags = [tag.lower() for tag in scale_set.get("tags") or ()]
+    profile = scale_set["properties"].get("virtualMachineProfile") or {}
+    marks = {
+        str(mark).lower()
+        for extension in (profile.get("extensionProfile") or {}).get("extensions") or ()
+        for details in [extension.get("properties") or {}]
+        for mark in (extension.get("name"), details.get("publisher"), details.get("type"))
+    }
+    if "microsoft.aks" in marks or any(tag.startswith("aks-managed-") for tag in tags):
+        return "it belongs to an AKS cluster"
+    if marks & {"servicefabricnode", "servicefabriclinuxnode", "servicefabricmcnode"}:
+        return "it belongs to a Service Fabric cluster"
+    if "__azuredevopselasticpool" in tags or "microsoft.azure.devops.pipelines.agent" in marks:
+        return "it belongs to an Azure DevOps agent pool"
+    return None
+
+
+class AutoscaleSettings:
+    """Read once for each subscription in a pass: a setting can be in any resource group."""
+
+    def __init__(self, azure: Azure) -> None:
+        self._azure = azure
+        self._reads: dict[str, asyncio.Task[dict[ResourceId, str] | Failure]] = {}
+
+    async def ownership(self, resource: ResourceId) -> Ownership | Failure:
+        subscription = resource.subscription
+        if subscription not in self._reads:
+            self._reads[subscription] = asyncio.create_task(self._enabled(subscription))
+        settings = await self._reads[subscription]
+        if isinstance(settings, Failure):
+            return settings
+        if name := settings.get(resource):
+            return Ownership(rival=f"Azure's autoscale setting {name} is enabled; disable it first")
+        return Ownership()
+
+    async def _enabled(self, subscription: str) -> dict[ResourceId, str] | Failure:
+        path = f"/subscriptions/{subscription}/providers/Microsoft.Insights/autoscalesettings"
+        names = {}
+        try:
+            with reading_reply():
+                for setting in await self._azure.get_all(path, {"api-version": "2022-10-01"}):
+                    details = setting["properties"]
+                    if details.get("enabled"):
+                        with suppress(ValueError):  # Not an id that any pool can have.
+                            target = ResourceId.parse(details.get("targetResourceUri"))
+                            names[target] = str(setting.get("name") or "with no name")
+        except CloudError as error:
+            return error.failure
+        return names

@@ -1,0 +1,123 @@
+"""What a scale set's JSON, and its members', mean."""
+
+import re
+from datetime import datetime
+
+from fleetwarden.cloud.access import Json
+from fleetwarden.cloud.owners import managing_service
+from fleetwarden.model.policy import ScaleInRule
+from fleetwarden.model.snapshot import Instance, Ownership, Phase, Snapshot
+
+FLEXIBLE_REMOVAL_LIMIT = 50
+"""Each removal from a Flexible set costs a read first, out of ARM's bucket of 250."""
+
+_BY_POWER = {
+    "running": Phase.SERVING,
+    "starting": Phase.BOOTING,
+    "stopping": Phase.STOPPED,
+    "stopped": Phase.STOPPED,
+    "deallocating": Phase.DEALLOCATED,
+    "deallocated": Phase.DEALLOCATED,
+}
+
+
+def is_flexible(scale_set: Json) -> bool:
+    return str(scale_set["properties"].get("orchestrationMode")).lower() == "flexible"
+
+
+def upgrades_itself(scale_set: Json) -> bool:
+    policy = scale_set["properties"].get("upgradePolicy") or {}
+    automatic_os = (policy.get("automaticOSUpgradePolicy") or {}).get("enableAutomaticOSUpgrade")
+    return bool(automatic_os) or str(policy.get("mode")).lower() == "rolling"
+
+
+def is_rolling(upgrade: Json) -> bool:
+    return str(upgrade["properties"]["runningStatus"]["code"]).lower().startswith("rolling")
+
+
+def is_protected(member: Json) -> bool:
+    policy = member["properties"].get("protectionPolicy") or {}
+    return bool(policy.get("protectFromScaleIn") or policy.get("protectFromScaleSetActions"))
+
+
+def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
+    properties, flexible = scale_set["properties"], is_flexible(scale_set)
+    capacity = (scale_set.get("sku") or {}).get("capacity")
+    if not isinstance(capacity, int) or capacity < 0:
+        raise ValueError("it gives no capacity; a scale set with no VM profile cannot be sized")
+    scale_in = properties.get("scaleInPolicy") or {}
+    # A member can appear on two pages when the list changes under us.
+    instances = {each.id: each for each in (parse_member(vm, flexible) for vm in members)}
+    return Snapshot(
+        capacity=capacity,
+        instances=tuple(instances.values()),
+        region=re.sub(r"[^a-z0-9]", "", scale_set["location"].lower()),
+        limit=_limit(scale_set),
+        etag=scale_set.get("etag"),
+        updating=str(properties.get("provisioningState")).lower() in ("creating", "updating"),
+        overprovisions=bool(properties.get("overprovision")),
+        upgrading=None,
+        rule=ScaleInRule((scale_in.get("rules") or ["Default"])[0]),
+        force_delete=bool(scale_in.get("forceDeletion")),
+        removal_limit=FLEXIBLE_REMOVAL_LIMIT if flexible else None,
+        ownership=Ownership(rival=managing_service(scale_set)),
+    )
+
+
+def _limit(scale_set: Json) -> int:
+    properties = scale_set["properties"]
+    storage = (properties.get("virtualMachineProfile") or {}).get("storageProfile") or {}
+    image = str((storage.get("imageReference") or {}).get("id")).lower()
+    specialised = re.match(r"standard_[ghlmn]", str(scale_set["sku"].get("name")).lower())
+    if properties.get("singlePlacementGroup"):
+        return 100
+    if is_flexible(scale_set) and specialised and properties.get("platformFaultDomainCount", 1) > 1:
+        return 200
+    return 600 if "/microsoft.compute/images/" in image else 1000
+
+
+def parse_member(member: Json, flexible: bool) -> Instance:
+    properties = member["properties"]
+    view = properties.get("instanceView") or {}
+    codes = [str(status.get("code")).lower().split("/") for status in view.get("statuses") or ()]
+    power = next((code[1] for code in codes if code[0] == "powerstate"), None)
+    status = next((code[1:] for code in codes if code[0] == "provisioningstate"), [""])
+    # The model and the view are updated apart, so either can be the first to tell.
+    provisioning = {str(properties.get("provisioningState")).lower(), status[0]}
+    health = str(((view.get("vmHealth") or {}).get("status") or {}).get("code")).lower()
+    os_failed = status[0] == "failed" and status[-1].startswith("osprovisioning")
+    phase = (
+        Phase.FAILED
+        if os_failed and "deleting" not in provisioning
+        else _phase(provisioning, power)
+    )
+
+    instance_id = str(member["name"] if flexible else member["instanceId"])
+    created = properties.get("timeCreated")
+    return Instance(
+        id=instance_id,
+        uid=properties.get("vmId") or instance_id,
+        name=member.get("name") or instance_id,
+        phase=Phase.BOOTING
+        if phase is Phase.SERVING and health.endswith("/initializing")
+        else phase,
+        zone=next(iter(member.get("zones") or ()), None),
+        fault_domain=view.get("platformFaultDomain"),
+        created=datetime.fromisoformat(created) if created else None,
+        unhealthy=health.endswith(("/unhealthy", "/unknown")),
+        never_started=os_failed or (power is None and "allocation" in status[-1]),
+        # A plain VM's record has no place for the protection flags.
+        protected=None if flexible else is_protected(member),
+    )
+
+
+def _phase(provisioning: set[str], power: str | None) -> Phase:
+    if "deleting" in provisioning:
+        return Phase.DELETING
+    if "creating" in provisioning:
+        return Phase.BOOTING
+    if "failed" in provisioning and power != "running":
+        return Phase.FAILED  # Failed is about the last operation: a running VM may be serving.
+    phase = _BY_POWER.get(power or "", Phase.UNKNOWN)
+    restarting = "updating" in provisioning and phase in (Phase.STOPPED, Phase.UNKNOWN)
+    return Phase.BOOTING if restarting else phase

@@ -1,0 +1,41 @@
+"""A Log Analytics query as a signal."""
+
+import math
+from datetime import datetime
+
+from fleetwarden.cloud.access import Azure
+from fleetwarden.cloud.errors import reading_reply
+from fleetwarden.model.signal import Point, QuerySignal, Reading
+
+SERVER_TIMEOUT_SECONDS = 20
+
+_NUMERIC = ("int", "long", "real", "decimal")
+
+
+async def read_query(azure: Azure, signal: QuerySignal, now: datetime) -> Reading:
+    from azure.monitor.query import LogsQueryPartialResult
+
+    with reading_reply():
+        result = await azure.logs().query_workspace(
+            str(signal.workspace),
+            signal.query,
+            timespan=(now - signal.window, now),
+            server_timeout=SERVER_TIMEOUT_SECONDS,
+        )
+        partial = isinstance(result, LogsQueryPartialResult)
+        tables = (
+            result.partial_data if isinstance(result, LogsQueryPartialResult) else result.tables
+        )
+        numbers = [
+            row[column]
+            for table in tables[:1]
+            for row in table.rows
+            for column, kind in enumerate(table.columns_types)
+            if kind in _NUMERIC
+        ]
+        if len(numbers) > 1:
+            return Reading(problem=f"gives {len(numbers)} numbers, where one is expected")
+        if not numbers or numbers[0] is None or not math.isfinite(float(numbers[0])):
+            return Reading(problem="is missing: it gives no number")
+        problem = "is partial: Log Analytics cut it short" if partial else None
+        return Reading((Point(now, float(numbers[0])),), problem=problem)

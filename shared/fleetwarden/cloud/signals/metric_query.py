@@ -1,0 +1,108 @@
+"""How a metric is asked for, and what the answer means. Both of Azure's routes share these."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from statistics import fmean
+from typing import Self
+
+from fleetwarden.cloud.access import Json
+from fleetwarden.model.base import one_line
+from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.signal import MetricSignal, Point, Reading
+from fleetwarden.model.units import HOUR, MINUTE, floor_time
+
+LOOKBACK = 15 * MINUTE
+MAX_SERIES = 1000
+"""With a filter, Azure's default is 10, and it drops the rest without a word."""
+
+_ACROSS_SERIES: dict[str, Callable[[list[float]], float]] = {
+    "Average": fmean,
+    "Minimum": min,
+    "Maximum": max,
+}
+
+
+def is_platform(signal: MetricSignal, pool: ResourceId) -> bool:
+    """Whether Azure itself reports this, for each of the pool's instances."""
+    return signal.resource in (None, pool) and (signal.namespace or pool.type).lower() == pool.type
+
+
+@dataclass(frozen=True)
+class MetricQuery:
+    metric: str
+    namespace: str | None
+    aggregations: str
+    filter: str
+    grain: timedelta
+
+    @classmethod
+    def of(cls, signal: MetricSignal, pool: ResourceId) -> Self:
+        # The count of samples shows when instances drop out of an average.
+        counted = is_platform(signal, pool) and not signal.is_total(pool)
+        aggregations = dict.fromkeys([signal.aggregation.lower(), *(["count"] * counted)])
+        clauses = (
+            " or ".join(
+                f"{name} eq '{_literal(value)}'"
+                for value in ([values] if isinstance(values, str) else values)
+            )
+            for name, values in signal.dimensions.items()
+        )
+        return cls(
+            signal.metric,
+            signal.namespace,
+            ",".join(aggregations),
+            " and ".join(clauses),
+            signal.grain,
+        )
+
+    def span(self, now: datetime) -> tuple[str, str]:
+        start = floor_time(now - LOOKBACK - 2 * self.grain, self.grain)
+        return f"{start:%Y-%m-%dT%H:%M:%SZ}", f"{now.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+    def parameters(self, filter_key: str) -> dict[str, str]:
+        parameters = {
+            "metricnames": self.metric.replace(",", "%2"),  # Azure's own escape for a comma.
+            "aggregation": self.aggregations,
+            "interval": "PT1H" if self.grain == HOUR else f"PT{self.grain // MINUTE}M",
+        }
+        if self.namespace:
+            parameters["metricnamespace"] = self.namespace
+        if self.filter:
+            parameters |= {filter_key: self.filter, "top": str(MAX_SERIES)}
+        return parameters
+
+
+def _literal(value: str) -> str:
+    return value.replace("'", "''").replace("(", "%2528").replace(")", "%2529")
+
+
+def parse_metric(metric: Json, signal: MetricSignal, pool: ResourceId) -> Reading:
+    if (code := metric.get("errorCode", "Success")) != "Success":
+        detail = one_line(f"{code} {metric.get('errorMessage', '')}")[:300]
+        return Reading(problem=f"cannot be read: {detail}")
+    key, series = signal.aggregation.lower(), metric.get("timeseries") or []
+    by_time: dict[str, list[Json]] = defaultdict(list)
+    for point in (point for each in series for point in each.get("data") or ()):
+        if isinstance(point.get(key), int | float) and math.isfinite(point[key]):
+            by_time[point["timeStamp"]].append(point)
+
+    total = signal.is_total(pool)
+    combine = sum if total else _ACROSS_SERIES.get(signal.aggregation, fmean)
+
+    def samples(points: list[Json]) -> float | None:
+        if signal.aggregation in ("Total", "Count"):
+            return None  # A series with no events has no value, and is no less whole for that.
+        if total:
+            return len(points)
+        counts = [point["count"] for point in points if point.get("count") is not None]
+        return sum(counts) if counts and is_platform(signal, pool) else None
+
+    points = [
+        Point(datetime.fromisoformat(stamp), combine([each[key] for each in at]), samples(at))
+        for stamp, at in by_time.items()
+    ]
+    problem = f"is partial: it has over {MAX_SERIES} series" if len(series) >= MAX_SERIES else None
+    return Reading(tuple(sorted(points, key=lambda point: point.start)), signal.grain, problem)

@@ -1,0 +1,86 @@
+"""Azure Monitor metrics: in batches where that is allowed, else one resource at a time."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from fleetwarden.cloud.access import Azure, Json, as_json
+from fleetwarden.cloud.embargoes import Scopes
+from fleetwarden.cloud.errors import CloudError, reading_reply
+from fleetwarden.cloud.signals.metric_query import MetricQuery, is_platform, parse_metric
+from fleetwarden.model.failure import Cause
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.signal import MetricSignal, Reading
+from fleetwarden.model.units import HOUR
+
+BATCH_SIZE = 50
+API = {"api-version": "2024-02-01"}
+REFUSAL_REMEMBERED = HOUR
+
+
+class Metrics:
+    def __init__(self, azure: Azure, now: datetime, regions: Iterable[tuple[Policy, str]]) -> None:
+        self._azure, self._now = azure, now
+        alike: dict[tuple[MetricQuery, str, str, str], list[ResourceId]] = defaultdict(list)
+        for policy, region in regions:
+            pool = policy.resource
+            for query in {
+                MetricQuery.of(signal, pool)
+                for signal in policy.signals
+                if isinstance(signal, MetricSignal) and is_platform(signal, pool)
+            }:
+                alike[query, region, pool.subscription, pool.type].append(pool)
+        self._batches: dict[tuple[MetricQuery, ResourceId], asyncio.Task[dict[str, Json]]] = {}
+        for (query, region, _, _), pools in alike.items():
+            for start in range(0, len(pools), BATCH_SIZE):
+                batch = pools[start : start + BATCH_SIZE]
+                task = asyncio.create_task(self._read_batch(query, region, batch))
+                self._batches |= {(query, pool): task for pool in batch}
+
+    async def read(self, signal: MetricSignal, pool: ResourceId) -> Reading:
+        query, resource = MetricQuery.of(signal, pool), signal.resource or pool
+        batch = self._batches.get((query, resource))
+        metric = (await batch).get(resource.key) if batch else None
+        with reading_reply():
+            return parse_metric(metric or await self._read_one(query, resource), signal, pool)
+
+    async def _read_one(self, query: MetricQuery, resource: ResourceId) -> Json:
+        parameters = (
+            API | query.parameters("$filter") | {"timespan": "/".join(query.span(self._now))}
+        )
+        reply = await self._azure.get(
+            f"{resource}/providers/Microsoft.Insights/metrics", parameters
+        )
+        return dict(next(iter(reply["value"]), {}))
+
+    async def _read_batch(
+        self, query: MetricQuery, region: str, resources: list[ResourceId]
+    ) -> dict[str, Json]:
+        """By resource key. Whatever is left out is then read alone."""
+        start, end = query.span(self._now)
+        service = self._azure.address(f"{region}.{self._azure.cloud.metrics}")
+        url = f"{service}/subscriptions/{resources[0].subscription}/metrics:getBatch"
+        parameters = API | {
+            "metricnamespace": resources[0].type,
+            "starttime": start,
+            "endtime": end,
+        }
+        body = {"resourceids": [resource.path for resource in resources]}
+        try:
+            reply = await self._azure.send(
+                "metrics", "POST", url, parameters | query.parameters("filter"), json=body
+            )
+            with reading_reply():
+                return {
+                    each["resourceid"].lower(): metric
+                    for each in as_json(reply)["values"]
+                    for metric in each["value"][:1]
+                    if metric.get("errorCode", "Success") == "Success"
+                }
+        except CloudError as error:
+            if error.failure.cause is Cause.DENIED:  # It takes rights on the whole subscription.
+                scope = Scopes.of("metrics", "POST", url).service
+                await self._azure.embargoes.impose(scope, self._now + REFUSAL_REMEMBERED)
+            return {}

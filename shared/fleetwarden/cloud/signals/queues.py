@@ -1,0 +1,19 @@
+"""Queue depth, from the queue itself: its metrics are minutes late, or hourly."""
+
+from fleetwarden.cloud.access import Azure
+from fleetwarden.cloud.errors import reading_reply
+from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.signal import STORAGE_QUEUE
+
+
+async def read_depth(azure: Azure, queue: ResourceId) -> int:
+    with reading_reply():
+        if queue.type == STORAGE_QUEUE:
+            account = queue.names[0].lower()
+            service = azure.address(f"{account}.{azure.cloud.queues}", f"/{account}")
+            url, version = f"{service}/{queue.name}", {"x-ms-version": "2021-02-12"}
+            reply = await azure.send("queues", "GET", url, {"comp": "metadata"}, headers=version)
+            return int(reply.headers["x-ms-approximate-messages-count"])
+        # Through ARM this takes Reader; Service Bus's own API would take the right to manage it.
+        entity = await azure.get(queue.path, {"api-version": "2021-11-01"})
+        return int(entity["properties"]["countDetails"]["activeMessageCount"])

@@ -1,0 +1,1 @@
+"""State and journal, in Blob Storage or a local folder."""
