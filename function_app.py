@@ -1,0 +1,14 @@
+"""What the Functions host loads. It looks for exactly one app object here."""
+
+import sys
+from pathlib import Path
+
+import azure.functions as func
+
+sys.path.insert(0, str(Path(__file__).parent / "shared"))
+
+from functions import requests, timer
+
+app = func.FunctionApp()
+app.register_blueprint(timer.blueprint)
+app.register_blueprint(requests.blueprint)

@@ -1,0 +1,1 @@
+"""The triggers. Each parses its input, calls the engine and returns."""

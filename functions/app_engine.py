@@ -1,0 +1,35 @@
+"""One engine for the life of the worker, so that connections and tokens are reused."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from fleetwarden.engine import Engine, open_engine
+from fleetwarden.model.base import ConfigError
+from fleetwarden.model.place import is_url
+from fleetwarden.model.settings import Settings
+
+APP_ROOT = Path(__file__).parent.parent
+
+_resources = AsyncExitStack()
+_starting = asyncio.Lock()
+_engine: Engine | None = None
+
+
+async def app_engine() -> Engine:
+    global _engine
+    async with _starting:
+        if _engine is None:
+            opening = open_engine(_settings(), keeps_last_good=True)
+            _engine = await _resources.enter_async_context(opening)
+    return _engine
+
+
+def _settings() -> Settings:
+    settings = Settings.load(os.environ)
+    if settings.hosted and not is_url(settings.state):
+        raise ConfigError("set FLEETWARDEN_STATE to a blob container's URL: workers share no disk")
+    if is_url(settings.config):
+        return settings
+    return Settings.load(os.environ, config=str(APP_ROOT / settings.config))

@@ -1,0 +1,18 @@
+"""Reconciles every pool, each minute."""
+
+import azure.functions as func
+
+from fleetwarden.model.base import ConfigError
+from functions.app_engine import app_engine
+
+blueprint = func.Blueprint()
+
+
+# A missed tick needs no making up: the next pass starts from what Azure shows then.
+@blueprint.timer_trigger(arg_name="timer", schedule="0 * * * * *", use_monitor=False)
+async def reconcile_fleet(timer: func.TimerRequest) -> None:
+    engine = await app_engine()
+    await engine.run_pass()
+    if engine.source.problem:
+        # The pass is done. Failing the run now puts the problem on every Functions dashboard.
+        raise ConfigError(engine.source.problem)

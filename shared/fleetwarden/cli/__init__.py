@@ -1,0 +1,34 @@
+"""The command line. Exit status: 0 done, 1 some pool or message failed, 2 bad usage or config."""
+
+import sys
+
+import typer
+
+from fleetwarden.cli import demo, files, passes, send, simulate, status
+from fleetwarden.model.base import ConfigError, FleetwardenError
+
+app = typer.Typer(
+    help="Keeps pools of Azure VMs the right size, and says why.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    demo.demo,
+    files.validate,
+    passes.plan,
+    passes.run,
+    status.status,
+    send.send,
+    simulate.simulate,
+    files.schema,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fleetwarden")
+    except FleetwardenError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -1,0 +1,77 @@
+"""Flags and output that several commands share."""
+
+import asyncio
+import io
+import logging
+import signal
+import sys
+from collections.abc import Coroutine, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from fleetwarden.config.mistakes import quoted
+from fleetwarden.model.base import ConfigError
+
+Config = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="fleet.yaml, or a blob's URL.", show_default="fleet.yaml"),
+]
+State = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DIR_OR_URL", help="A folder or a blob container.", show_default=".fleetwarden"
+    ),
+]
+Endpoint = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="Send every Azure call here, with a dummy token. Loopback only."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def parse_time(text: str, flag: str) -> datetime:
+    """A time with no zone is UTC."""
+    with suppress(ValueError):
+        time = datetime.fromisoformat(text)
+        if 1971 <= time.year < 9000:
+            return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    raise ConfigError(f"{flag} takes a time such as 2026-03-03T12:00:00Z, not {quoted(text)}")
+
+
+def make_console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A name must not crash a legacy console.
+    return Console(soft_wrap=True)
+
+
+def show(lines: Iterable[Text]) -> None:
+    console = make_console()
+    for line in lines:
+        console.print(line)
+
+
+def start_logging(level: int) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
+    logging.getLogger("fleetwarden").setLevel(level)
+    # The SDKs log what we already report, and sometimes with its URL.
+    logging.getLogger("azure").setLevel(logging.CRITICAL)
+
+
+def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
+    """Ctrl-C and SIGTERM both end it cleanly."""
+
+    async def stoppable() -> None:
+        task = asyncio.ensure_future(work)
+        with suppress(NotImplementedError):  # Windows
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        await task
+
+    with suppress(KeyboardInterrupt, asyncio.CancelledError):
+        asyncio.run(stoppable())

@@ -1,0 +1,33 @@
+"""`validate` and `schema`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from rich.text import Text
+
+from fleetwarden.cli.common import show
+from fleetwarden.config.fleet_file import MAX_BYTES, parse_fleet
+from fleetwarden.config.schemas import fleet_schema, request_schema
+from fleetwarden.config.text import decode, read_file
+from fleetwarden.model.policy import Fleet
+
+
+def load_fleet(file: Path) -> Fleet:
+    return parse_fleet(decode(read_file(file, MAX_BYTES), str(file), MAX_BYTES), str(file))
+
+
+def validate(file: Annotated[Path, typer.Argument()] = Path("fleet.yaml")) -> None:
+    """Check a fleet.yaml, without calling Azure."""
+    lines = [Text(f"{file} is valid")]
+    for name, pool in load_fleet(file).pools.items():
+        targets = " and ".join(f"{each.label} at {each.target:,.12g}" for each in pool.signals)
+        size = f"{pool.instances.min} to {pool.instances.max} instances"
+        lines.append(Text(f"  {name}: {pool.mode}, {size}, {targets or 'no signals'}"))
+    show(lines)
+
+
+def schema(of: Annotated[Literal["fleet", "request"], typer.Argument()]) -> None:
+    """Print the JSON Schema of fleet.yaml, or of a request."""
+    print(json.dumps(fleet_schema() if of == "fleet" else request_schema(), indent=2))

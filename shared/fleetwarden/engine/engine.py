@@ -1,0 +1,94 @@
+"""What a trigger or a command can ask for."""
+
+import asyncio
+import logging
+from collections import defaultdict
+
+from fleetwarden.config.request_body import BadRequest
+from fleetwarden.engine.context import Context
+from fleetwarden.engine.fleet_pass import reconcile_pools
+from fleetwarden.engine.fleet_source import FleetSource
+from fleetwarden.engine.intake import Letter, open_letter, reject, take_in
+from fleetwarden.engine.mail import Mail
+from fleetwarden.model.base import ConfigError
+from fleetwarden.model.envelope import Envelope
+from fleetwarden.model.policy import Fleet, Policy
+from fleetwarden.model.report import FleetReport, PoolReport, RequestReport
+from fleetwarden.model.request import Resume, Verdict
+from fleetwarden.model.units import DAY, HOUR
+from fleetwarden.store.backend import StoreError
+
+PUT_OFF_AT_MOST = DAY
+PRUNE_EVERY = 6 * HOUR
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(self, context: Context, source: FleetSource, mail: Mail) -> None:
+        self.context, self.source, self.mail = context, source, mail
+        # Conditional writes keep workers apart; these only save one worker from racing itself.
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def run_pass(self, message: Envelope | None = None) -> FleetReport:
+        """Reconciles every pool, after taking in `message` if there is one."""
+        started = self.context.clock()
+        fleet = await self.source.current()
+        letter = open_letter(message, started) if message else None
+        report = await take_in(self.context, letter, fleet) if letter else None
+        pools = await reconcile_pools(self.context, fleet.pools)
+        if message and letter and report:
+            concerned = [pools[name] for name in _woken(report, fleet)]
+            report = await self._answer(message, letter, report, concerned)
+        await self._prune_journal(fleet)
+        return FleetReport(at=started, pools=pools, message=report)
+
+    async def handle(self, message: Envelope) -> RequestReport | None:
+        """Acts on a request at once. None if it was put back on the queue for later."""
+        now = self.context.clock()
+        letter = open_letter(message, now)
+        if isinstance(letter.request, BadRequest):
+            report = await reject(self.context, letter, str(letter.request))
+            return await self._answer(message, letter, report, [])
+        try:
+            fleet = await self.source.current()
+            async with self._turns[
+                letter.request.pool if letter.request.pool in fleet.pools else ""
+            ]:
+                report = await take_in(self.context, letter, fleet)
+                pools = await reconcile_pools(self.context, _woken(report, fleet))
+        except (ConfigError, StoreError) as error:
+            if now - (message.enqueued or now) < PUT_OFF_AT_MOST:
+                log.warning("request %s is put off: %s", letter.id, error)
+                await self.mail.put_off(message, now)
+                return None
+            report, pools = await reject(self.context, letter, f"put off for a day: {error}"), {}
+        return await self._answer(message, letter, report, list(pools.values()))
+
+    async def _answer(
+        self, message: Envelope, letter: Letter, report: RequestReport, pools: list[PoolReport]
+    ) -> RequestReport:
+        report = report.but(pools=tuple(pools))
+        if report.status is Verdict.REJECTED:
+            await self.mail.park(message, report)
+        await self.mail.reply(letter.reply_to, report)
+        return report
+
+    async def _prune_journal(self, fleet: Fleet) -> None:
+        store, now = self.context.store, self.context.clock()
+        try:
+            pruned = (await store.fleet.read()).pruned
+            if pruned is None or now - pruned >= PRUNE_EVERY:
+                await store.journal.prune(before=now - fleet.journal_retention)
+                await store.fleet.update(lambda state: state.but(pruned=now))
+        except StoreError as error:
+            log.warning("old journal entries were not removed: %s", error)
+
+
+def _woken(report: RequestReport, fleet: Fleet) -> dict[str, Policy]:
+    # A duplicate may follow a crash that came before the first delivery was acted on.
+    if report.request is None or report.status not in (Verdict.ACCEPTED, Verdict.DUPLICATE):
+        return {}
+    if report.request.pool in fleet.pools:
+        return {report.request.pool: fleet.pools[report.request.pool]}
+    return fleet.pools if isinstance(report.request, Resume) else {}

@@ -1,0 +1,63 @@
+"""The messages that handling a request sends: replies, parked requests, and ones put off."""
+
+import logging
+import re
+from datetime import datetime
+
+from fleetwarden.cloud.bus import Bus, BusError, Handler
+from fleetwarden.model.envelope import Envelope
+from fleetwarden.model.report import RequestReport
+from fleetwarden.model.request import QUEUE_NAME
+from fleetwarden.model.settings import Settings
+from fleetwarden.model.units import MINUTE, SECOND
+
+SHORTEST_DELAY = 30 * SECOND
+LONGEST_DELAY = 5 * MINUTE
+
+log = logging.getLogger(__name__)
+
+
+class Mail:
+    """With no bus, as for a request given on the command line, the caller has the outcome."""
+
+    def __init__(self, bus: Bus | None, settings: Settings) -> None:
+        self._bus = bus
+        self._requests, self._rejected = settings.requests_queue, settings.rejected_queue
+
+    async def consume(self, handle: Handler) -> None:
+        if self._bus:
+            await self._bus.consume(self._requests, handle)
+
+    async def park(self, envelope: Envelope, report: RequestReport) -> None:
+        if self._bus:
+            await self._bus.send(
+                self._rejected,
+                envelope.body,
+                properties={"reason": report.detail[:1000]},
+                correlation_id=report.id,
+            )
+
+    async def put_off(self, envelope: Envelope, now: datetime) -> None:
+        """Abandoning it would bring it back at once, and use up its deliveries in seconds."""
+        if self._bus is None:
+            raise BusError("there is no queue to put the request back on")
+        delay = max(SHORTEST_DELAY, min(LONGEST_DELAY, now - (envelope.enqueued or now)))
+        await self._bus.send(
+            self._requests,
+            envelope.body,
+            properties=envelope.origin(),
+            reply_to=envelope.reply_to,
+            not_before=now + delay,
+        )
+
+    async def reply(self, queue: str | None, report: RequestReport) -> None:
+        """A reply that cannot be sent does not undo its request."""
+        if not (queue and self._bus):
+            return
+        if queue.lower() == self._requests.lower() or not re.fullmatch(QUEUE_NAME, queue):
+            log.error("request %s gets no reply: %r cannot take one", report.id, queue[:300])
+            return
+        try:
+            await self._bus.send(queue, report.model_dump_json().encode(), correlation_id=report.id)
+        except BusError as error:
+            log.error("request %s gets no reply: %s", report.id, error)

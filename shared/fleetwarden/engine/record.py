@@ -1,0 +1,55 @@
+"""Puts a decision into words, and into the journal and the log when it is news."""
+
+import logging
+from datetime import datetime
+
+from fleetwarden.decide import Decision
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.report import PoolReport
+from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.snapshot import Phase
+from fleetwarden.store.journal import Journal
+
+log = logging.getLogger(__name__)
+
+
+def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> PoolReport:
+    census = decision.census
+    counts = census.counts.copy() if census else {}
+    if census and census.arriving:
+        counts[Phase.BOOTING] += census.arriving
+    return PoolReport(
+        at=now,
+        pool=name,
+        mode=policy.mode,
+        failed=census is None,
+        size=census.size if census else None,
+        wanted=decision.wanted,
+        counts={phase: counts[phase] for phase in Phase if counts.get(phase)},
+        actions=decision.actions,
+        reasons=decision.reasons,
+        events=decision.events,
+    )
+
+
+class Recorder:
+    def __init__(self, journal: Journal, resource: ResourceId) -> None:
+        self._journal, self._resource = journal, resource
+
+    async def record(self, report: PoolReport, last: PoolReport | None, *, acting: bool) -> None:
+        if not (acting or report.events or last is None or _gist(report) != _gist(last)):
+            return
+        await self._journal.add(self._resource, report)
+        standing = {reason.code for reason in last.reasons if reason.alert} if last else set()
+        for reason in report.reasons:
+            if reason.alert and reason.code not in standing:
+                log.warning("%s: %s", report.pool, reason.text)
+        doing = ", ".join(map(str, report.actions)) or "no change"
+        why = "; ".join(reason.text for reason in (*report.events, *report.reasons))
+        would = "would " if report.actions and not acting else ""
+        log.info("%s: %s%s: %s", report.pool, would, doing, why)
+
+
+def _gist(report: PoolReport) -> object:
+    reasons = {(reason.code, reason.alert) for reason in report.reasons}
+    return report.mode, report.counts, report.wanted, list(map(str, report.actions)), reasons

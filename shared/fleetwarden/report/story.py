@@ -1,0 +1,64 @@
+"""Tells a simulated run as it goes, and sums it up."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from rich.console import Console
+from rich.progress import track
+from rich.text import Text
+
+from fleetwarden.model.report import PoolReport, RequestReport
+from fleetwarden.report import terminal
+from fleetwarden.report.chart import Sample, chart
+
+
+class Story:
+    def __init__(self, console: Console, target_load: float, tells_waits: bool) -> None:
+        self._console, self._target_load, self._tells_waits = console, target_load, tells_waits
+        self._samples: list[Sample] = []
+        self._work = self._unserved = 0.0
+        self._changes = 0
+        self._last_reason = ""
+
+    def begin(self, title: str, setting: str) -> None:
+        self._console.print(Text.assemble((title, "bold"), f"\n{setting}\n"))
+
+    def progress(self, minutes: int) -> Iterable[int]:
+        return track(range(minutes), "Simulating", console=self._console, transient=True)
+
+    def decided(self, report: PoolReport) -> None:
+        self._changes += len(report.actions)
+        reason = report.reasons[0].code
+        if report.actions or report.failed or (self._tells_waits and reason != self._last_reason):
+            why = "; ".join(each.text for each in (*report.events, *report.reasons))
+            self._tell(report.at, terminal.headline(report).append(f"\n      {why}", "dim"))
+        self._last_reason = reason
+
+    def requested(self, outcome: RequestReport) -> None:
+        self._tell(outcome.at, terminal.request(outcome))
+        for report in outcome.pools:
+            self.decided(report)
+
+    def measured(self, at: datetime, busy_vms: float, serving: int, billed: int) -> None:
+        """Once for each minute."""
+        self._samples.append(Sample(at, busy_vms / self._target_load, billed))
+        self._work += busy_vms
+        self._unserved += max(0, busy_vms - serving)
+
+    def end(self, label: str) -> None:
+        console, samples = self._console, self._samples
+        hours = sum(sample.instances for sample in samples) / 60
+        largest = max(sample.instances for sample in samples)
+        unserved = self._unserved / (self._work or 1)
+        fixed = f"{largest * len(samples) / 60:,.0f} at its largest size of {largest} throughout"
+        for line in (
+            Text(),
+            *chart(samples, console.width, ascii_only=console.options.ascii_only),
+            Text(f"\nSimulated, on {label}:"),
+            Text(f"  {hours:,.0f} VM-hours, against {fixed}"),
+            Text(f"  {unserved:.2%} of demand unserved, {self._changes} changes"),
+        ):
+            console.print(line)
+
+    def _tell(self, at: datetime, text: Text) -> None:
+        self._console.print(Text.assemble((f"{at:%H:%M} ", "dim"), text))

@@ -1,0 +1,69 @@
+"""Decisions, requests and status for a terminal. All of it is Text, never parsed as markup."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.text import Text
+
+from fleetwarden.model.action import Reason
+from fleetwarden.model.report import FleetReport, FleetStatus, PoolReport, RequestReport
+from fleetwarden.model.request import Verdict
+from fleetwarden.model.units import show_time
+
+
+def headline(report: PoolReport, *, planned: bool = False) -> Text:
+    counts = ", ".join(f"{count} {phase}" for phase, count in report.counts.items())
+    standing = "size unknown" if report.size is None else counts or "no instances"
+    line = Text.assemble((report.pool, "bold"), f": {standing}")
+    if report.wanted is not None:
+        line.append(f"; wants {report.wanted}")
+    would = "would " if planned or report.mode == "observe" else ""
+    for action in report.actions:
+        line.append(" -> ").append(f"{would}{action}", "green" if action.kind == "grow" else "cyan")
+    if report.mode == "observe":
+        line.append(" (observe mode)", "dim")
+    return line.append(" FAILED", "bold red") if report.failed else line
+
+
+def reasons(items: Iterable[Reason], indent: str = "  ") -> Iterator[Text]:
+    for reason in items:
+        yield (
+            Text(f"{indent}ALERT {reason.text}", "yellow")
+            if reason.alert
+            else Text(indent + reason.text)
+        )
+
+
+def decision(report: PoolReport, *, planned: bool = False) -> Iterator[Text]:
+    yield headline(report, planned=planned)
+    yield from reasons((*report.events, *report.reasons))
+
+
+def request(report: RequestReport) -> Text:
+    style = "bold red" if report.status is Verdict.REJECTED else "bold magenta"
+    return Text.assemble((f"request {report.id} {report.status}", style), f": {report.detail}")
+
+
+def fleet_pass(report: FleetReport, *, planned: bool = False) -> Iterator[Text]:
+    if report.message:
+        yield request(report.message)
+    for pool in report.pools.values():
+        yield from decision(pool, planned=planned)
+    if not report.pools:
+        yield Text("fleet.yaml lists no pools")
+
+
+def status(fleet: FleetStatus) -> Iterator[Text]:
+    yield from reasons(fleet.notes, indent="")
+    for name, pool in fleet.pools.items():
+        if pool.last:
+            yield headline(pool.last).append(f" (as of {show_time(pool.last.at)})", "dim")
+            yield from reasons((*pool.last.events, *pool.last.reasons))
+        else:
+            yield Text(name, "bold")
+        yield from reasons(pool.notes)
+    if fleet.journal:
+        yield Text("\nJournal", "bold")
+    for entry in fleet.journal:
+        first, *rest = decision(entry) if isinstance(entry, PoolReport) else [request(entry)]
+        yield Text.assemble((f"{show_time(entry.at)} ", "dim"), first)
+        yield from rest
