@@ -127,7 +127,8 @@ class ScaleSet:
         if self.options.spot == "Delete":
             self._remove([vm])
         else:
-            vm.provisioning, vm.power = "Succeeded", "deallocated"
+            vm.end_creation()
+            vm.power = "deallocated"
 
     def start_upgrade(self, duration: timedelta, surge: int = 0) -> None:
         self.upgrade = Upgrade(self._clock.now, self._clock.now + duration)
