@@ -1,0 +1,27 @@
+import pickle
+import time
+from datetime import timedelta
+
+from tests.sim.client import EXPAND, MINUTE, WEB, Client
+
+
+def test_a_day_of_passes_over_forty_vms_takes_seconds():
+    client = Client(40, demand=20.0)
+    passes = 1440 // 10
+    started = time.process_time()
+    for _ in range(passes):
+        client.azure.advance(MINUTE)
+        client.get()
+        client.get(f"{WEB}/virtualMachines", EXPAND)
+        client.get(f"{WEB}/rollingUpgrades/latest")
+        assert client.batch().status == 200
+    assert (time.process_time() - started) / passes * 1440 < 6
+
+
+def test_the_cpu_log_stops_growing():
+    client = Client(2, demand=1.0)
+    sizes = []
+    for _ in range(2):
+        client.azure.advance(timedelta(days=16))
+        sizes.append(len(pickle.dumps(client.web.cpu)))
+    assert sizes[1] < sizes[0] * 1.01
