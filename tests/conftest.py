@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from tests.parts.isolation import isolate
 
-pytest_plugins = ["tests.parts.azurite", "tests.parts.broker", "tests.parts.worker"]
+pytest_plugins = ["tests.parts.azurite", "tests.parts.broker", "tests.parts.worker", "tests.rig"]
 
 isolate()
 

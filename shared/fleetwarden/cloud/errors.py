@@ -74,7 +74,8 @@ def from_reply(status: int, headers: Mapping[str, str], body: bytes, now: dateti
 
 def from_error(error: Mapping[str, Any], cause: Cause) -> Failure:
     """`cause` is what the status suggests; the body may know better."""
-    details = [each for each in error.get("details") or () if isinstance(each, dict)]
+    listed = error["details"] if isinstance(error.get("details"), list) else []
+    details = [each for each in listed if isinstance(each, dict)]
     code = str(error.get("code") or "Unknown")
     codes = " ".join([code, *(str(detail.get("code")) for detail in details)])
     message = " ".join(str(each.get("message") or "") for each in (error, *details[:1])).strip()

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from fleetwarden.decide import backoff, operations, orders
 from fleetwarden.decide.census import Census, take_census
-from fleetwarden.decide.demand import count_heads
+from fleetwarden.decide.coverage import count_heads
 from fleetwarden.decide.grow import grow, room
 from fleetwarden.decide.shrink import clear_failed, run_clocks, shrink
 from fleetwarden.decide.situation import Move, Situation, wait

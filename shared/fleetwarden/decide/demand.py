@@ -1,32 +1,27 @@
-"""Turns signals into demand, measured in instances at their target.
+"""Turns a signal into demand, measured in instances at their target.
 
-An average is from minutes ago, so it is multiplied by the instances there were then. That number
-is known only within bounds: growth takes the low bound and scale-in the high one, so a pool
-never chases its own changes.
+An average is from minutes ago, so it is multiplied by the instances there were then. While a pool
+changes, that number is known only within bounds. Growth takes the low bound and scale-in the high
+one, so a pool never chases its own changes.
 """
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from fleetwarden.decide.census import Census
+from fleetwarden.decide.coverage import heads_between, whole_points
 from fleetwarden.model.action import Reason
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.signal import Point, Reading, Signal
-from fleetwarden.model.snapshot import Phase
-from fleetwarden.model.state import Headcount, PoolState
-from fleetwarden.model.units import HOUR, MINUTE, floor_time, show_duration
+from fleetwarden.model.state import Coverage, Headcount, PoolState
+from fleetwarden.model.units import MINUTE, floor_time, show_duration
 
 SETTLING = 3 * MINUTE
 """Azure Monitor revises points for this long. Until then they can raise demand, never lower it."""
 STALE_AFTER = 4 * MINUTE
-"""Beyond one grain, since the newest whole point ended."""
-WHOLE = 0.7
-"""A point with under this share of the expected samples is partial."""
+"""Beyond one grain, since the newest point ended."""
 IDLE = 0.1
-"""Below this much of one instance's work, a pool that something else can wake may go to zero."""
+"""Below this much of one instance's work, a pool that a total can wake may go to zero."""
 MAX_LOAD = 1e6
-HEADCOUNTS_KEPT = 4 * HOUR
-MAX_HEADCOUNTS = 300
 
 
 @dataclass(frozen=True)
@@ -36,109 +31,86 @@ class Answer:
     reason: Reason
     need: float = 0
     """Grow to this."""
-    keep: float = 0
-    """Do not shrink below this."""
+    low: float = 0
+    high: float = 0
+    """The bounds of present demand."""
     doubted: bool = False
     loads: dict[datetime, float] = field(default_factory=dict)
-
-
-def count_heads(state: PoolState, census: Census, now: datetime) -> PoolState:
-    least = census.counts[Phase.SERVING]
-    most = census.allocated - census.counts[Phase.STOPPED] - census.counts[Phase.FAILED]
-    history = [headcount for headcount in state.headcounts if headcount.since <= now]
-    if not history or (history[-1].least, history[-1].most) != (least, most):
-        history.append(Headcount(since=now, least=least, most=most))
-    while len(history) > 1 and history[1].since < now - HEADCOUNTS_KEPT:
-        del history[0]
-    return state.but(headcounts=tuple(history[-MAX_HEADCOUNTS:]))
+    coverage: Coverage | None = None
 
 
 def answer(
     signal: Signal, reading: Reading, policy: Policy, state: PoolState, now: datetime
 ) -> Answer:
-    total = signal.is_total(policy.resource)
+    total, known = signal.is_total(policy.resource), state.coverage.get(signal.key)
     if not total and state.headcounts[-1].least == 0:
         text = f"{signal.label} has no serving instance to measure"
-        return Answer(Reason(code="signal_idle", text=text))
+        return Answer(Reason(code="signal_idle", text=text), coverage=known)
+    if missing := _missing(reading, now):
+        return Answer(_doubt(signal, missing), doubted=True, coverage=known)
 
+    one = Headcount(since=now, least=1, most=1)
     heads = {
-        point: (1, 1) if total else _heads(state, point.start, point.start + reading.grain)
+        point: one
+        if total
+        else heads_between(state.headcounts, point.start, point.start + reading.grain)
         for point in reading.points
     }
-    points = _whole(heads)
-    if problem := _unusable(reading, points, now):
-        return Answer(_doubt(signal, problem), doubted=True)
-
-    delay = reading.grain + SETTLING if reading.grain else reading.grain
-    settled = [point for point in points if point.start + delay <= now]
-    recent = points[max(0, len(settled) - 1) :]
-    # A point from before our last removal has been weighed already, against a larger pool.
-    fresh = [p for p in recent if total or not state.shrunk or p.start >= state.shrunk]
+    points, coverage = whole_points(heads, known, now)
+    problem = reading.problem
+    if not points or _age(points[-1], reading, now) > STALE_AFTER + reading.grain:
+        points, problem = list(reading.points), "is partial: much of it has stopped reporting"
+    delay = reading.grain + SETTLING if reading.grain else timedelta()
+    settled = sum(point.start + delay <= now for point in points)
+    problem = problem or (None if settled else "has only points that may yet be revised")
+    recent = points[max(0, settled - 1) :]
 
     def load(point: Point, instances: int) -> float:
         return min(MAX_LOAD, max(0.0, signal.pressure(point.value)) * instances)
 
-    busiest = max(fresh or recent, key=lambda point: load(point, heads[point][0]))
-    asks = load(busiest, heads[busiest][0])
-    keep = max(load(point, heads[point][1]) for point in recent)
-    loads = {floor_time(point.start + delay): load(point, heads[point][1]) for point in points}
-    if not total:
-        keep, loads = _keep_one(keep, loads, policy)
+    def kept(point: Point, instances: int) -> float:
+        return load(point, instances) if total else _keep_one(load(point, instances), policy)
 
-    across = "" if total else f" on {heads[busiest][0]} instances"
+    # A point from before our last removal has been weighed already, against a larger pool.
+    fresh = [point for point in recent if total or not state.shrunk or point.start >= state.shrunk]
+    busiest = max(fresh or recent, key=lambda point: load(point, heads[point].least))
+    count = heads[busiest].least
+    across = "" if total else f" on {count} instances"
     text = (
         f"{signal.label} is {round(busiest.value, 2):,.12g}{across}: "
-        f"work for {asks:,.2f} at {signal.target:,.12g} each"
+        f"work for {load(busiest, count):,.2f} at {signal.target:,.12g} each"
     )
-    problem = reading.problem or (None if settled else "has only points that may be revised")
-    reason = _doubt(signal, problem) if problem else Reason(code="signal", text=text)
-    return Answer(reason, asks if fresh else 0, keep, bool(problem), loads)
+    return Answer(
+        _doubt(signal, problem) if problem else Reason(code="signal", text=text),
+        need=kept(busiest, count) if fresh else 0,
+        low=max(kept(point, heads[point].least) for point in recent),
+        high=max(kept(point, heads[point].most) for point in recent),
+        doubted=bool(problem),
+        loads={
+            floor_time(point.start + delay): kept(point, heads[point].least) for point in points
+        },
+        coverage=coverage,
+    )
 
 
 def _doubt(signal: Signal, problem: str) -> Reason:
     return Reason(code="signal_doubt", text=f"no scale-in while {signal.label} {problem}")
 
 
-def _unusable(reading: Reading, whole: list[Point], now: datetime) -> str | None:
-    def age(point: Point) -> timedelta:
-        return now - point.start - reading.grain
+def _age(point: Point, reading: Reading, now: datetime) -> timedelta:
+    return now - point.start - reading.grain
 
-    allowed = STALE_AFTER + reading.grain
+
+def _missing(reading: Reading, now: datetime) -> str | None:
     if not reading.points:
         return reading.problem or "is missing: it has no recent data"
-    if age(reading.points[-1]) > allowed:
-        return f"is stale: its newest point is {show_duration(age(reading.points[-1]))} old"
-    if not whole or age(whole[-1]) > allowed:
-        return "is partial: much of what fed it has stopped reporting"
-    return None
+    age = _age(reading.points[-1], reading, now)
+    stale = age > STALE_AFTER + reading.grain
+    return f"is stale: its newest point is {show_duration(age)} old" if stale else None
 
 
-def _heads(state: PoolState, start: datetime, end: datetime) -> tuple[int, int]:
-    earlier = [headcount for headcount in state.headcounts if headcount.since <= start]
-    # A change is seen up to a pass after it happens.
-    during = [headcount for headcount in state.headcounts if start < headcount.since < end + MINUTE]
-    spanned = [earlier[-1] if earlier else state.headcounts[0], *during]
-    return min(count.least for count in spanned), max(count.most for count in spanned)
-
-
-def _whole(heads: dict[Point, tuple[int, int]]) -> list[Point]:
-    def expected(least: int) -> float:
-        return max(
-            (other.samples or 0) * min(1, least / max(1, most))
-            for other, (_, most) in heads.items()
-        )
-
-    return [
-        point
-        for point, (least, _) in heads.items()
-        if point.samples is None or point.samples >= max(1, WHOLE * expected(least))
-    ]
-
-
-def _keep_one(
-    keep: float, loads: dict[datetime, float], policy: Policy
-) -> tuple[float, dict[datetime, float]]:
+def _keep_one(load: float, policy: Policy) -> float:
     """An average cannot be measured at zero, so only a total could bring the pool back."""
-    if not any(signal.is_total(policy.resource) for signal in policy.signals):
-        return max(keep, 1), loads
-    return keep * (keep >= IDLE), {minute: load * (load >= IDLE) for minute, load in loads.items()}
+    if any(signal.is_total(policy.resource) for signal in policy.signals):
+        return load if load >= IDLE else 0
+    return max(load, 1)

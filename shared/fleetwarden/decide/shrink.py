@@ -37,7 +37,12 @@ def shrink(situation: Situation) -> Move:
     serving = situation.census.having(Phase.SERVING)
     since = situation.state.surplus_since
     if since is None:
-        return Move()
+        early = situation.census.size > sizing.keep and not sizing.doubted
+        return (
+            wait("busy", f"{sizing.keep} would do; scale-in waits for those booting")
+            if early
+            else Move()
+        )
 
     if situation.now - since >= after:
         target = sizing.safe

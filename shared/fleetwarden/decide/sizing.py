@@ -17,7 +17,7 @@ from fleetwarden.model.units import MINUTE, floor_time
 NOISE_WINDOW = 15 * MINUTE
 NOISE_MARGIN = 4
 """Scale-in leaves room for this many typical minute-to-minute changes, so noise cannot undo it."""
-MAX_MARGIN = 0.15
+MAX_MARGIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,10 @@ def size_pool(
 
     doubted = any(each.doubted for each in answers)
     need = max((each.need for each in answers), default=0)
-    keep = ceiling if doubted or not answers else max(each.keep for each in answers)
+    keep = ceiling if doubted or not answers else max(each.low for each in answers)
     since = floor_time(now - policy.scale_in.after)
-    peak = max([keep, *(load for minute, load in loads.items() if minute >= since)])
+    earlier = (load for minute, load in loads.items() if minute >= since)
+    peak = max([keep, *(each.high for each in answers), *earlier])
     margin = min(MAX_MARGIN * peak, NOISE_MARGIN * _noise(loads, now))
 
     reasons = [each.reason for each in answers]
@@ -79,7 +80,12 @@ def size_pool(
     sizing = Sizing(
         bounded(need), bounded(keep), bounded(peak + margin), ordered, doubted, tuple(reasons)
     )
-    return sizing, state.but(loads=loads)
+    coverage = {
+        signal.key: each.coverage
+        for signal, each in zip(policy.signals, answers, strict=True)
+        if each.coverage
+    }
+    return sizing, state.but(loads=loads, coverage=coverage)
 
 
 def _instances(load: float) -> int:

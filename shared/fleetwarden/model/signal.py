@@ -1,5 +1,6 @@
 """What a pool is sized by, and what was read for it."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
@@ -23,7 +24,15 @@ Text = Annotated[str, Field(min_length=1, max_length=256)]
 Target = Annotated[float, Field(gt=0)]
 
 
-class MetricSignal(Value):
+class _Signal(Value):
+    @property
+    def key(self) -> str:
+        """Changes with what is measured, but not with the target."""
+        what = self.model_dump_json(exclude={"target"}, exclude_defaults=True)
+        return hashlib.sha256(what.encode()).hexdigest()[:12]
+
+
+class MetricSignal(_Signal):
     """An Azure Monitor metric."""
 
     metric: Text
@@ -86,7 +95,7 @@ class MetricSignal(Value):
         return (self.remaining_of - value) / (self.remaining_of - self.target)
 
 
-class QueueSignal(Value):
+class QueueSignal(_Signal):
     """The messages waiting in a Service Bus queue or subscription, or a Storage queue."""
 
     queue: Resource
@@ -118,7 +127,7 @@ class QueueSignal(Value):
         return value / self.target
 
 
-class QuerySignal(Value):
+class QuerySignal(_Signal):
     """A Log Analytics query that gives one number."""
 
     query: Annotated[str, Field(min_length=1, max_length=16_000)]

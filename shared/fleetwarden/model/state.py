@@ -90,6 +90,14 @@ class Headcount(Value):
     most: int
 
 
+class Coverage(Value):
+    """The samples that a signal's point had, from this many instances."""
+
+    at: Time
+    samples: float
+    instances: int
+
+
 class PoolState(Value):
     orders: Orders = Orders()
     operations: tuple[Operation, ...] = ()
@@ -103,6 +111,8 @@ class PoolState(Value):
     unborn: int = 0
     """Capacity that a failed growth may have left with no instance."""
     headcounts: tuple[Headcount, ...] = ()
+    coverage: dict[str, Coverage] = Field(default_factory=dict)
+    """By signal key."""
     loads: dict[Time, float] = Field(default_factory=dict)
     """Demand in instances, by the minute in which it became trustworthy."""
     surplus_since: Time | None = None

@@ -86,7 +86,9 @@ def parse_metric(metric: Json, signal: MetricSignal, pool: ResourceId) -> Readin
     key, series = signal.aggregation.lower(), metric.get("timeseries") or []
     by_time: dict[str, list[Json]] = defaultdict(list)
     for point in (point for each in series for point in each.get("data") or ()):
-        if isinstance(point.get(key), int | float) and math.isfinite(point[key]):
+        # A provider may write zero for a minute in which nothing reported.
+        reported = key == "count" or point.get("count") != 0
+        if reported and isinstance(point.get(key), int | float) and math.isfinite(point[key]):
             by_time[point["timeStamp"]].append(point)
 
     total = signal.is_total(pool)

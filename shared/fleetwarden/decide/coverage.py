@@ -1,0 +1,61 @@
+"""How many instances stood behind a point, and whether they all reported."""
+
+from datetime import datetime
+
+from fleetwarden.decide.census import Census
+from fleetwarden.model.signal import Point
+from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.state import Coverage, Headcount, PoolState
+from fleetwarden.model.units import DAY, HOUR, MINUTE
+
+WHOLE = 0.7
+"""A point with under this share of the expected samples is partial."""
+COVERAGE_KEPT = DAY
+"""After this long, fewer samples are taken for the new normal."""
+HEADCOUNTS_KEPT = 4 * HOUR
+MAX_HEADCOUNTS = 300
+
+Heads = dict[Point, Headcount]
+
+
+def count_heads(state: PoolState, census: Census, now: datetime) -> PoolState:
+    least = census.counts[Phase.SERVING]
+    most = census.allocated - census.counts[Phase.STOPPED] - census.counts[Phase.FAILED]
+    history = [headcount for headcount in state.headcounts if headcount.since <= now]
+    if not history or (history[-1].least, history[-1].most) != (least, most):
+        history.append(Headcount(since=now, least=least, most=most))
+    while len(history) > 1 and history[1].since < now - HEADCOUNTS_KEPT:
+        del history[0]
+    return state.but(headcounts=tuple(history[-MAX_HEADCOUNTS:]))
+
+
+def heads_between(history: tuple[Headcount, ...], start: datetime, end: datetime) -> Headcount:
+    earlier = [headcount for headcount in history if headcount.since <= start]
+    # A change is seen up to a pass after it happens.
+    during = [headcount for headcount in history if start < headcount.since < end + MINUTE]
+    spanned = [earlier[-1] if earlier else history[0], *during]
+    least, most = min(each.least for each in spanned), max(each.most for each in spanned)
+    return Headcount(since=start, least=least, most=most)
+
+
+def whole_points(
+    heads: Heads, known: Coverage | None, now: datetime
+) -> tuple[list[Point], Coverage | None]:
+    """The points that most instances reported to, and the fullest coverage seen lately."""
+    seen = [known] if known and now - known.at < COVERAGE_KEPT else []
+    seen += [
+        Coverage(at=point.start, samples=point.samples, instances=max(1, headcount.most))
+        for point, headcount in heads.items()
+        if point.samples
+    ]
+
+    def expected(instances: int) -> float:
+        return max((each.samples * min(1, instances / each.instances) for each in seen), default=0)
+
+    whole = [
+        point
+        for point, headcount in heads.items()
+        if point.samples is None or point.samples >= WHOLE * expected(headcount.least)
+    ]
+    fullest = max(seen, key=lambda each: (each.samples / each.instances, each.at), default=None)
+    return whole, fullest

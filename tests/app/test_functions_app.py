@@ -1,0 +1,88 @@
+"""The app as it would be published, indexed and invoked by Microsoft's Python worker."""
+
+import json
+import shutil
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+from azure.storage.blob.aio import ContainerClient
+
+from tests.parts.azurite import CREDENTIAL
+
+SCALE = b'{"pool": "web", "action": "scale", "instances": 9}'
+
+
+@pytest.fixture
+def app(pytestconfig, tmp_path):
+    root = pytestconfig.rootpath
+    patterns = (root / ".funcignore").read_text().split()
+
+    def ignored(folder, names):
+        here = Path(folder).relative_to(root)
+        return [n for n in names if any(fnmatch(n, p) or here / n == Path(p) for p in patterns)]
+
+    return shutil.copytree(root, tmp_path / "app", ignore=ignored)
+
+
+async def test_the_worker_finds_a_timer_and_a_queue_trigger(worker, app):
+    async with worker(app, {"FLEETWARDEN_REQUESTS_QUEUE": "asks"}) as host:
+        (timer,), (queue,) = host.functions["reconcile_fleet"], host.functions["handle_request"]
+        assert len(host.functions) == 2
+    assert (timer["type"], timer["schedule"]) == ("timerTrigger", "0 * * * * *")
+    assert (queue["queueName"], queue["connection"]) == ("asks", "FLEETWARDEN_BUS")
+
+
+async def test_the_timer_and_the_queue_size_a_pool(worker, app, rig, broker, container_url):
+    rig.add(4, policy={"signals": [], "instances": {"min": 6, "max": 20}})
+    shutil.copy(rig.config, app / "fleet.yaml")
+    settings = {
+        "FLEETWARDEN_ENDPOINT": rig.endpoint,
+        "FLEETWARDEN_STATE": container_url,
+        "FLEETWARDEN_BUS": broker.connection_string,
+    }
+    async with worker(app, settings) as host:
+        tick = await host.timer("reconcile_fleet")
+        assert (tick.error, rig.capacities) == ("", [6])
+        assert any("web: add 2" in line for line in tick.logs)
+        assert (await host.service_bus("handle_request", SCALE, reply_to="replies")).ok
+        assert (await host.service_bus("handle_request", b"nonsense", "m2")).ok
+    assert rig.capacities == [6, 9]
+    assert [json.loads(str(each))["status"] for each in await broker.take("replies")] == [
+        "accepted"
+    ]
+    assert [str(each) for each in await broker.take("fleetwarden-rejected")] == ["nonsense"]
+
+
+async def test_a_broken_fleet_file_in_a_blob_leaves_the_last_good_in_force_loudly(
+    worker, app, rig, container_url
+):
+    web = rig.add(6, policy={"signals": [], "instances": {"min": 6, "max": 20}})
+    good = rig.config.read_text()
+    settings = {
+        "FLEETWARDEN_ENDPOINT": rig.endpoint,
+        "FLEETWARDEN_STATE": container_url,
+        "FLEETWARDEN_CONFIG": f"{container_url}/fleet.yaml",
+    }
+
+    async def publish(text):
+        async with ContainerClient.from_container_url(container_url, CREDENTIAL) as container:
+            await container.upload_blob("fleet.yaml", text, overwrite=True)
+
+    await publish(good)
+    async with worker(app, settings) as host:
+        assert (await host.timer("reconcile_fleet")).ok
+    await publish(good.replace("min:", "minimum:"))
+    web.resize(3)
+    async with worker(app, settings) as restarted:
+        assert "did you mean min?" in (await restarted.timer("reconcile_fleet")).error
+        assert rig.capacities == [6]
+        await publish(good.replace("min: 6", "min: 8"))
+        assert (await restarted.timer("reconcile_fleet")).ok
+    assert rig.capacities == [6, 8]
+
+
+async def test_in_azure_a_local_folder_is_refused_as_the_store(worker, app, rig):
+    settings = {"FLEETWARDEN_ENDPOINT": rig.endpoint, "IDENTITY_ENDPOINT": rig.endpoint}
+    async with worker(app, settings) as host:
+        assert "FLEETWARDEN_STATE" in (await host.timer("reconcile_fleet")).error

@@ -1,0 +1,97 @@
+"""The safety rules, on any pool that Azure could show."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fleetwarden.decide import decide
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.signal import Point, Reading
+from fleetwarden.model.snapshot import Instance, Phase, Snapshot
+from fleetwarden.model.state import Orders, PoolState, SizeOrder
+from tests.rig import MINUTE, START, resource, scale_set_id
+
+QUEUE = {"queue": resource("Microsoft.ServiceBus/namespaces/n/queues/q"), "target": 1}
+rarely = st.sampled_from([False] * 7 + [True])
+
+
+@st.composite
+def situations(draw, doubt=False):
+    phases = st.sampled_from([Phase.SERVING] * 20 + list(Phase))
+    instances = tuple(
+        Instance(
+            str(n),
+            f"u{n}",
+            f"web_{n}",
+            draw(phases),
+            zone=str(n % 3),
+            unhealthy=draw(rarely),
+            never_started=True,
+            protected=draw(rarely),
+        )
+        for n in range(draw(st.integers(0, 14)))
+    )
+    least = draw(st.integers(0, 6))
+    policy = Policy(
+        resource=scale_set_id(),
+        instances={"min": least, "max": least + draw(st.integers(0, 14))},
+        signals=[QUEUE, QUEUE],
+        scale_in={"after": "0s"},
+        disruption=draw(st.sampled_from(["20%", "100%", 2])),
+    )
+    good = Reading((Point(START, draw(st.integers(0, 20))),))
+    snapshot = Snapshot(
+        capacity=max(0, len(instances) + draw(st.sampled_from([0] * 8 + [-2, 2]))),
+        instances=instances,
+        region="eastus",
+        limit=16,
+        overprovisions=draw(rarely),
+        readings=(good, Reading(problem="is missing") if doubt else good),
+    )
+    size = draw(st.none() | st.integers(0, 30))
+    order = None if size is None else SizeOrder(since=START, floor=size, ceiling=size)
+    failed_since = {each.uid: START - 60 * MINUTE for each in instances}
+    return policy, snapshot, PoolState(orders=Orders(size=order), failed_since=failed_since)
+
+
+def actions(situation, kind):
+    decision = decide(*situation, START)
+    assert decision.reasons
+    return [action for action in decision.actions if action.kind == kind]
+
+
+def count(snapshot, phase):
+    return sum(each.phase is phase for each in snapshot.instances)
+
+
+@settings(max_examples=400)
+@given(situations())
+def test_growth_never_lowers_capacity_or_passes_a_limit(situation):
+    policy, snapshot, _ = situation
+    for growth in actions(situation, "grow"):
+        assert (
+            max(snapshot.capacity, len(snapshot.instances) - count(snapshot, Phase.DELETING))
+            <= growth.capacity
+        )
+        assert growth.capacity <= snapshot.limit
+        assert growth.capacity - count(snapshot, Phase.DEALLOCATED) <= policy.instances.max
+        assert snapshot.capacity <= len(snapshot.instances)
+
+
+@settings(max_examples=400)
+@given(situations())
+def test_removal_spares_the_protected_the_minimum_and_the_budget(situation):
+    policy, snapshot, _ = situation
+    for removal in actions(situation, "remove"):
+        named = {member.id for member in removal.instances}
+        gone = [each for each in snapshot.instances if each.id in named]
+        assert len(gone) == len(removal.instances)
+        assert not any(each.protected for each in gone)
+        assert len(gone) + count(snapshot, Phase.DELETING) <= policy.budget(len(snapshot.instances))
+        well = {i.id for i in snapshot.instances if i.phase is Phase.SERVING and not i.unhealthy}
+        assert len(well - named) >= min(len(well), policy.instances.min)
+
+
+@settings(max_examples=200)
+@given(situations(doubt=True))
+def test_doubt_never_shrinks(situation):
+    assert not actions(situation, "remove")
