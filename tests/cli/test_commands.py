@@ -67,6 +67,8 @@ async def test_a_failed_pool_or_message_exits_with_1(rig, cli, tmp_path):
         ("plan --now 2026-03-03T12:00:00Z", "only with --endpoint"),
         ("plan --endpoint http://127.0.0.1:9 --now noon", "--now takes a time"),
         ("plan --endpoint http://127.0.0.1:9", "cannot read fleet.yaml"),
+        ("status", "no state folder"),
+        ("status --state AccountKey=k", "not connection strings"),
         ("validate .", "cannot read ."),
         ("send scale web", "exactly one of"),
         ("send pause", "no queue to send to"),

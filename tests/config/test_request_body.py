@@ -50,7 +50,7 @@ def test_a_body_saved_on_windows(encoding):
         ({"ttl": 60}, "with a unit"),
         ({"pool": None}, "pool"),
         ({"reply_to": "a b"}, "reply_to"),
-        ({"action": "protect"}, "'instance': is required"),
+        ({"action": "protect"}, "instance: is required"),
     ],
 )
 def test_a_bad_request_names_its_cause_and_fails_the_schema(change, message):

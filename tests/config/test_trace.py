@@ -23,6 +23,8 @@ def read(tmp_path):
         (CLEAN, "utf-8"),
         (CLEAN.replace("\n", "\r\n").replace(",", "\t"), "utf-16"),
         (CLEAN.replace(",", ";").replace(".", ","), "utf-8-sig"),
+        ("demand,time\n1.5,2026/3/3 12:00\n3.5,2026/3/3 12:02", "utf-8"),
+        (CLEAN.replace("1.5", "1\n2026-03-03T12:00:30Z,2"), "utf-8"),
         ("Load, March\n\n" + CLEAN.replace("\n", ",\n") + ",,\n", "utf-8"),
         ('"2026-03-03 13:02+01:00", "3.5"\n2026/03/03 12:00,1.5', "utf-8"),
     ],
@@ -45,3 +47,8 @@ def test_a_trace_as_people_save_it(read, text, encoding):
 def test_an_unreadable_row_is_named(read, row, message):
     with pytest.raises(ConfigError, match=f"t.csv:4: .*{message}"):
         read(CLEAN + row)
+
+
+def test_a_mistyped_first_row_is_not_taken_for_a_header(read):
+    with pytest.raises(ConfigError, match="2O26"):
+        read(CLEAN.replace("2026", "2O26", 1))

@@ -49,8 +49,8 @@ def situations(draw, doubt=False):
     )
     size = draw(st.none() | st.integers(0, 30))
     order = None if size is None else SizeOrder(since=START, floor=size, ceiling=size)
-    failed_since = {each.uid: START - 60 * MINUTE for each in instances}
-    return policy, snapshot, PoolState(orders=Orders(size=order), failed_since=failed_since)
+    newborn = {each.uid: START - 60 * MINUTE for each in instances}
+    return policy, snapshot, PoolState(orders=Orders(size=order), newborn=newborn)
 
 
 def actions(situation, kind):
@@ -94,4 +94,6 @@ def test_removal_spares_the_protected_the_minimum_and_the_budget(situation):
 @settings(max_examples=200)
 @given(situations(doubt=True))
 def test_doubt_never_shrinks(situation):
-    assert not actions(situation, "remove")
+    failed = {each.id for each in situation[1].instances if each.phase is Phase.FAILED}
+    for removal in actions(situation, "remove"):
+        assert {member.id for member in removal.instances} <= failed

@@ -111,6 +111,44 @@ async def test_a_cloud_event_brings_its_id_and_time(rig):
     assert "until 2026-03-03 12:05" in outcome.detail
 
 
+async def test_the_same_id_from_another_source_is_no_duplicate(rig):
+    rig.add(4)
+    outcomes = [await rig.ask("release", id="1", source=source) for source in "aba"]
+    assert [each.status for each in outcomes] == ["accepted", "accepted", "duplicate"]
+
+
+async def test_a_short_step_over_a_long_request_ends_on_time_and_the_request_resumes(rig):
+    web = rig.add(10)
+    await rig.ask("scale", at_least=4, ttl="30d")
+    await rig.ask("scale", by=-1, ttl="5m")
+    await rig.run(5)
+    web.demand = load(14)
+    last = (await rig.run(8))[-1]
+    assert web.capacity == 14
+    assert says(last, "at least 4 until")
+
+
+async def test_a_long_step_does_not_prolong_a_short_exact_size(rig):
+    web = rig.add(4)
+    await rig.ask("scale", instances=6, ttl="5m")
+    await rig.ask("scale", by=1, ttl="1d")
+    await rig.run(6)
+    web.demand = load(10)
+    await rig.run(6)
+    assert rig.capacities == [6, 7, 10]
+
+
+async def test_protection_outlasts_a_list_that_skips_the_instance(rig):
+    web = rig.add(6, policy={"signals": [], "disruption": 2}, delete_time=3 * MINUTE)
+    await rig.ask("protect", instance="3")
+    await rig.ask("scale", instances=2)
+    web.hidden = {"3"}
+    await rig.run(2)
+    web.hidden = set()
+    await rig.run(10)
+    assert [vm.instance_id for vm in web.vms] == ["0", "3"]
+
+
 async def test_a_request_made_while_azure_is_down_is_kept_and_acted_on_later(rig):
     rig.add(4)
     rig.azure.inject(Fault(status=500, until=START + 2 * MINUTE))
@@ -137,7 +175,7 @@ async def test_protection_does_not_pass_to_a_new_vm_with_the_same_id(rig):
     web.evict("2")
     web.resize(3)
     assert web.vm("2")
-    assert says(await rig.once(), "protection of 2 has ended")
+    assert says(await rig.once(), "protection of instance 2 has ended")
 
 
 async def test_protecting_an_instance_that_is_not_there_says_so(rig):

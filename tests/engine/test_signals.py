@@ -1,7 +1,7 @@
 import pytest
 
 from fleetwarden.sim import Fault, Quirks
-from tests.rig import CPU, MINUTE, START, codes, load, resource, says
+from tests.rig import CPU, MINUTE, START, alerts, codes, load, resource, says
 
 AT_ONCE = {"scale_in": {"after": "0s"}}
 NAMESPACE = resource("Microsoft.ServiceBus/namespaces/shop")
@@ -167,3 +167,21 @@ async def test_a_query_without_one_whole_number_never_shrinks(rig, rows, partial
     report = await rig.once()
     assert (report.wanted, rig.deletes) == (size, [])
     assert says(report, word)
+
+
+async def test_a_mistyped_metric_alerts_at_once_and_a_long_gap_in_time(rig):
+    rig.add(4, "typo", policy={"signals": [{"metric": "Percent CPU", "target": 60}]})
+    rig.add(4).metrics_until = START - 60 * MINUTE
+    assert {name: alerts(each) for name, each in (await rig.tick()).items()} == {
+        "typo": {"signal_doubt"},
+        "web": set(),
+    }
+    assert alerts((await rig.run(15))[-1]) == {"signal_doubt"}
+
+
+async def test_a_first_pass_does_not_spread_old_load_over_instances_that_just_arrived(rig):
+    web = rig.add(4, needs=6)
+    web.resize(6)
+    rig.azure.advance(5 * MINUTE)
+    await rig.run(8)
+    assert not rig.azure.writes

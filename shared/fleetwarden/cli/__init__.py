@@ -6,6 +6,7 @@ import typer
 
 from fleetwarden.cli import demo, files, passes, send, simulate, status
 from fleetwarden.model.base import ConfigError, FleetwardenError
+from fleetwarden.model.place import without_secrets
 
 app = typer.Typer(
     help="Keeps pools of Azure VMs the right size, and says why.",
@@ -29,6 +30,6 @@ for command in (
 def main() -> None:
     try:
         app(prog_name="fleetwarden")
-    except FleetwardenError as error:
-        print(error, file=sys.stderr)
+    except (FleetwardenError, OSError) as error:
+        print(without_secrets(str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

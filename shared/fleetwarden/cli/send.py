@@ -22,7 +22,7 @@ def send(
     action: Annotated[
         str | None, typer.Argument(help="scale, release, protect, unprotect, pause or resume.")
     ] = None,
-    pool: Annotated[str | None, typer.Argument(help="Leave out to pause or resume all.")] = None,
+    pool: Annotated[str | None, typer.Argument(help="Leave out for the fleet-wide pause.")] = None,
     instances: Annotated[int | None, typer.Option(help="scale: to exactly this size.")] = None,
     by: Annotated[int | None, typer.Option(help="scale: by this step, up or down.")] = None,
     at_least: Annotated[int | None, typer.Option(help="scale: to this size or more.")] = None,

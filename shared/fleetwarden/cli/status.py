@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,8 @@ import typer
 from fleetwarden.cli import common
 from fleetwarden.engine import open_engine
 from fleetwarden.engine.status import read_status
+from fleetwarden.model.base import ConfigError
+from fleetwarden.model.place import is_url
 from fleetwarden.model.report import FleetStatus
 from fleetwarden.model.settings import Settings
 from fleetwarden.report import terminal
@@ -24,6 +27,8 @@ def status(
 ) -> None:
     """Show each pool's last decision and its reasons. Reads only the store."""
     settings = Settings.load(os.environ, config=config, state=state)
+    if not (is_url(settings.state) or Path(settings.state).expanduser().is_dir()):
+        raise ConfigError(f"there is no state folder {settings.state}: no pass has run with it")
 
     async def read() -> FleetStatus:
         async with open_engine(settings, acts=False, keeps_last_good=True) as engine:
@@ -35,3 +40,5 @@ def status(
         print(fleet.model_dump_json(indent=2, ensure_ascii=True))
     else:
         common.show(terminal.status(fleet))
+    notes = (note for each in fleet.pools.values() for note in each.notes)
+    raise typer.Exit(1 if any(note.code == "error" for note in notes) else 0)

@@ -1,5 +1,6 @@
 """Reads fleet.yaml, and reports every mistake with its line and key."""
 
+import re
 from collections.abc import Iterator
 
 from pydantic import ValidationError
@@ -40,7 +41,11 @@ def parse_fleet(text: str, source: str) -> Fleet:
         mistakes = [_locate(detail, root) for detail in error.errors()]
     if not mistakes:
         return fleet
-    lines = [f"{source}:{line}: {problem}" for line, problem in sorted(set(mistakes))]
+    # A mistake in the defaults turns up in every pool, at the same line.
+    distinct = {
+        (line, re.sub(r"^pools\.[^.]+", "", text)): text for line, text in reversed(mistakes)
+    }
+    lines = [f"{source}:{line}: {text}" for (line, _), text in sorted(distinct.items())]
     if len(lines) > MAX_REPORTED:
         lines[MAX_REPORTED:] = [f"and {len(lines) - MAX_REPORTED} more"]
     raise ConfigError("\n".join(lines))

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Sequence
 
 from pydantic_core import ErrorDetails
 
+from fleetwarden.model.place import without_secrets
+
 _PLAINER = {
     "missing": "is required",
     "model_type": "expected keys and values",
     "model_attributes_type": "expected keys and values",
     "dict_type": "expected keys and values",
+    "string_too_short": "must not be empty",
     "tuple_type": "expected a list",
     "int_parsing": "expected a whole number",
     "int_type": "expected a whole number",
@@ -26,7 +29,7 @@ _PLAINER = {
 
 def quoted(text: object) -> str:
     """Someone's text, short and on one line."""
-    whole = str(text)
+    whole = without_secrets(str(text)[:1000])
     return repr(whole if len(whole) <= 80 else whole[:77] + "...")
 
 

@@ -36,11 +36,15 @@ def parse_request(fields: dict[str, Any]) -> Request:
         hint = did_you_mean(action, _ACTIONS) or f"; the actions are {', '.join(_ACTIONS)}"
         raise BadRequest(f"action {problem}{hint}")
     try:
-        return REQUEST.validate_python(fields)
+        return REQUEST.validate_python(
+            {k: v for k, v in fields.items() if v is not None or k == "pool"}
+        )
     except ValidationError as error:
         keys = list(_ACTIONS[action].model_fields)
         problems = [
-            ": ".join([*map(quoted, detail["loc"][1:]), describe(detail, keys)])
+            ": ".join(
+                [*(quoted(key).strip("'") for key in detail["loc"][1:]), describe(detail, keys)]
+            )
             for detail in error.errors()[:5]
         ]
         raise BadRequest("; ".join(problems)) from None
@@ -77,4 +81,4 @@ def _unwrap(event: dict[str, Any]) -> dict[str, Any]:
         data = _object(data, "the CloudEvent's data")
     if not isinstance(data, dict):
         raise BadRequest("the CloudEvent's data must be a request object")
-    return {key: event[key] for key in ("id", "time") if key in event} | data
+    return {key: event[key] for key in ("id", "source", "time") if key in event} | data

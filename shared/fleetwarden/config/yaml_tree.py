@@ -116,7 +116,7 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise YamlError(line, f"nested more than {MAX_DEPTH} deep")
         if self._values > MAX_VALUES:
-            raise YamlError(line, f"more than {MAX_VALUES:,} values once aliases are expanded")
+            raise YamlError(line, f"more than {MAX_VALUES:,} values, counting each alias in full")
 
     def _sequence(self, depth: int) -> list[Node]:
         items = []

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from fleetwarden.decide.operations import unseen_growth
+from fleetwarden.decide.operations import READ_LAG, unseen_growth
 from fleetwarden.model.action import Grow, Remove
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.snapshot import Instance, Phase, Snapshot
@@ -49,7 +49,11 @@ class Census:
 
 
 def take_census(policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime) -> Census:
-    growths = [op for op in state.operations if isinstance(op.action, Grow)]
+    growths = [
+        op
+        for op in state.operations
+        if isinstance(op.action, Grow) and op.stage is not Stage.MISSING
+    ]
     removals = {
         member.uid: operation.stage
         for operation in state.operations
@@ -57,7 +61,9 @@ def take_census(policy: Policy, snapshot: Snapshot, state: PoolState, now: datet
         for member in operation.action.instances
     }
     instances = tuple(
-        _as_it_stands(instance, removals.get(instance.uid), policy.warm_up, now)
+        _as_it_stands(
+            instance, removals.get(instance.uid), instance.uid in state.newborn, policy.warm_up, now
+        )
         for instance in snapshot.instances
     )
     counts = Counter(instance.phase for instance in instances)
@@ -76,7 +82,7 @@ def take_census(policy: Policy, snapshot: Snapshot, state: PoolState, now: datet
     too_few = missing > unborn and not (growths or snapshot.updating)
     too_many = extra > spares and not (snapshot.upgrading or unseen)
     mismatch = f"the capacity is {capacity} but {listed} instances are listed"
-    return Census(
+    census = Census(
         instances,
         counts,
         arriving=missing - unborn + (0 if growth_failed else unseen),
@@ -84,13 +90,22 @@ def take_census(policy: Policy, snapshot: Snapshot, state: PoolState, now: datet
         unborn=unborn,
         mismatch=mismatch if too_few or too_many else None,
     )
+    # Instances on their way out can hide, in the counts, ones that are not listed yet.
+    if growths and (removals or counts[Phase.DELETING]) and not growth_failed:
+        latest = growths[-1]
+        if isinstance(latest.action, Grow) and now - latest.started < READ_LAG:
+            hidden = max(0, latest.action.size - census.size)
+            return replace(census, arriving=census.arriving + hidden)
+    return census
 
 
 def _as_it_stands(
-    instance: Instance, removal: Stage | None, warm_up: timedelta, now: datetime
+    instance: Instance, removal: Stage | None, newborn: bool, warm_up: timedelta, now: datetime
 ) -> Instance:
     if removal in _TAKEN:
         return replace(instance, phase=Phase.DELETING)
+    if newborn and instance.failed and instance.phase is Phase.DEALLOCATED:
+        return replace(instance, phase=Phase.FAILED)  # As a failed allocation leaves it.
     cold = warm_up and instance.created and now - instance.created < warm_up
     if cold and instance.phase is Phase.SERVING:
         return replace(instance, phase=Phase.BOOTING)

@@ -12,6 +12,7 @@ WHOLE = 0.7
 """A point with under this share of the expected samples is partial."""
 COVERAGE_KEPT = DAY
 """After this long, fewer samples are taken for the new normal."""
+JUST_ARRIVED = 10 * MINUTE
 HEADCOUNTS_KEPT = 4 * HOUR
 MAX_HEADCOUNTS = 300
 
@@ -22,7 +23,10 @@ def count_heads(state: PoolState, census: Census, now: datetime) -> PoolState:
     least = census.counts[Phase.SERVING]
     most = census.allocated - census.counts[Phase.STOPPED] - census.counts[Phase.FAILED]
     history = [headcount for headcount in state.headcounts if headcount.since <= now]
-    if not history or (history[-1].least, history[-1].most) != (least, most):
+    if not history:  # With no record, the newest instances may not be in the metrics yet.
+        new = sum(now - i.created < JUST_ARRIVED for i in census.having(Phase.SERVING) if i.created)
+        history = [Headcount(since=now - HOUR, least=least - new or least, most=most)]
+    if (history[-1].least, history[-1].most) != (least, most):
         history.append(Headcount(since=now, least=least, most=most))
     while len(history) > 1 and history[1].since < now - HEADCOUNTS_KEPT:
         del history[0]

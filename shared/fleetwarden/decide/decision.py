@@ -7,7 +7,7 @@ from fleetwarden.decide import backoff, operations, orders
 from fleetwarden.decide.census import Census, take_census
 from fleetwarden.decide.coverage import count_heads
 from fleetwarden.decide.grow import grow, room
-from fleetwarden.decide.shrink import clear_failed, run_clocks, shrink
+from fleetwarden.decide.shrink import clear_failed, run_clocks, shrink, watch_newborn
 from fleetwarden.decide.situation import Move, Situation, wait
 from fleetwarden.decide.sizing import size_pool
 from fleetwarden.model.action import Action, Grow, Reason, Remove
@@ -44,9 +44,13 @@ def decide(
 
     state, noticed = _notice_other_writers(state, snapshot)
     state, settled = operations.settle(backoff.forgive(state, now), snapshot, now)
+    state = watch_newborn(state, snapshot, now)
     census = take_census(policy, snapshot, state, now)
     standing, ended = orders.refresh(state.orders, policy, census, now)
-    state = count_heads(state.but(orders=standing, unborn=census.unborn), census, now)
+    # While instances are leaving, the gap that a failed growth left cannot be measured.
+    measurable = not (state.operations or census.counts[Phase.DELETING])
+    unborn = census.unborn if measurable else max(state.unborn, census.unborn)
+    state = count_heads(state.but(orders=standing, unborn=unborn), census, now)
     if isinstance(snapshot.ownership, Ownership):
         state = state.but(ownership=snapshot.ownership)
     sizing, state = size_pool(policy, snapshot.readings, state, now)
@@ -57,7 +61,7 @@ def decide(
     reasons = (
         *move.reasons,
         *sizing.reasons,
-        *operations.describe_open(state, now),
+        *operations.describe_open(state, snapshot, now),
         *orders.describe_unbound(standing),
     )
     return Decision(

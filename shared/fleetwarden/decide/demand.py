@@ -21,6 +21,7 @@ STALE_AFTER = 4 * MINUTE
 """Beyond one grain, since the newest point ended."""
 IDLE = 0.1
 """Below this much of one instance's work, a pool that a total can wake may go to zero."""
+DOUBT_ALERT_AFTER = 15 * MINUTE
 MAX_LOAD = 1e6
 
 
@@ -45,9 +46,14 @@ def answer(
     total, known = signal.is_total(policy.resource), state.coverage.get(signal.key)
     if not total and state.headcounts[-1].least == 0:
         text = f"{signal.label} has no serving instance to measure"
-        return Answer(Reason(code="signal_idle", text=text), coverage=known)
+        stranded = state.headcounts[-1].most == 0 and not _can_wake(policy)
+        text += ", and only instances.min or a request can bring one" if stranded else ""
+        return Answer(
+            Reason(code="signal_idle", text=text, alert=stranded and not policy.instances.min),
+            coverage=known,
+        )
     if missing := _missing(reading, now):
-        return Answer(_doubt(signal, missing), doubted=True, coverage=known)
+        return Answer(_doubt(signal, missing, reading, state, now), doubted=True, coverage=known)
 
     one = Headcount(since=now, least=1, most=1)
     heads = {
@@ -81,7 +87,9 @@ def answer(
         f"work for {load(busiest, count):,.2f} at {signal.target:,.12g} each"
     )
     return Answer(
-        _doubt(signal, problem) if problem else Reason(code="signal", text=text),
+        _doubt(signal, problem, reading, state, now)
+        if problem
+        else Reason(code="signal", text=text),
         need=kept(busiest, count) if fresh else 0,
         low=max(kept(point, heads[point].least) for point in recent),
         high=max(kept(point, heads[point].most) for point in recent),
@@ -93,8 +101,12 @@ def answer(
     )
 
 
-def _doubt(signal: Signal, problem: str) -> Reason:
-    return Reason(code="signal_doubt", text=f"no scale-in while {signal.label} {problem}")
+def _doubt(
+    signal: Signal, problem: str, reading: Reading, state: PoolState, now: datetime
+) -> Reason:
+    alert = reading.lasting or now - (state.doubt_since or now) >= DOUBT_ALERT_AFTER
+    text = f"no scale-in while {signal.label} {problem}"
+    return Reason(code="signal_doubt", text=text, alert=alert)
 
 
 def _age(point: Point, reading: Reading, now: datetime) -> timedelta:
@@ -109,8 +121,12 @@ def _missing(reading: Reading, now: datetime) -> str | None:
     return f"is stale: its newest point is {show_duration(age)} old" if stale else None
 
 
-def _keep_one(load: float, policy: Policy) -> float:
+def _can_wake(policy: Policy) -> bool:
     """An average cannot be measured at zero, so only a total could bring the pool back."""
-    if any(signal.is_total(policy.resource) for signal in policy.signals):
+    return any(signal.is_total(policy.resource) for signal in policy.signals)
+
+
+def _keep_one(load: float, policy: Policy) -> float:
+    if _can_wake(policy):
         return load if load >= IDLE else 0
     return max(load, 1)

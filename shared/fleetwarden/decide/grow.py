@@ -1,11 +1,11 @@
 """Growth: in one step, from a checked read, and never to a lower capacity."""
 
 from fleetwarden.decide import backoff
-from fleetwarden.decide.operations import unseen_growth
+from fleetwarden.decide.operations import is_unconfirmed
 from fleetwarden.decide.situation import Move, Situation, wait
 from fleetwarden.model.action import Grow, Reason
+from fleetwarden.model.failure import Cause
 from fleetwarden.model.snapshot import Phase
-from fleetwarden.model.state import Stage
 
 
 def room(situation: Situation) -> int:
@@ -20,15 +20,16 @@ def room(situation: Situation) -> int:
 def grow(situation: Situation) -> Move:
     snapshot, census, state = situation.snapshot, situation.census, situation.state
     short = situation.sizing.need - census.size
-    for operation in state.operations:
-        unanswered = operation.stage is Stage.RECORDED and isinstance(operation.action, Grow)
-        if unanswered or unseen_growth(operation, snapshot):
-            return wait("unconfirmed", f"{short} short, but our last write does not show yet")
+    if any(is_unconfirmed(operation, snapshot, situation.now) for operation in state.operations):
+        return wait("unconfirmed", f"{short} short, but our last write does not show yet")
 
     base = snapshot.capacity - census.unborn
     count, reasons = _within_limits(situation, short, base)
     if held := state.backoffs.get("grow"):
         reasons.append(backoff.explain(held, situation.now))
+        if held.failure.cause is Cause.QUOTA and (parked := census.counts[Phase.DEALLOCATED]):
+            text = f"{parked} deallocated instances may be holding quota"
+            reasons.append(Reason(code="deallocated", text=text))
         if situation.now < held.until:
             count = min(count, held.allowance)
     if count <= 0:
@@ -37,8 +38,8 @@ def grow(situation: Situation) -> Move:
     capacity = max(snapshot.capacity, base + count)
     if capacity < snapshot.capacity + census.extra:
         return wait("extra_instances", f"{short} short, but {census.extra} spares are still listed")
-    text = f"{situation.sizing.need} are needed and {census.size} are serving or on their way"
-    action = Grow(count=count, capacity=capacity, etag=snapshot.etag)
+    text = f"it needs {situation.sizing.need} and has {census.size} serving or on the way"
+    action = Grow(count=count, capacity=capacity, size=census.size + count, etag=snapshot.etag)
     return Move((Reason(code="grow", text=text), *reasons), action)
 
 

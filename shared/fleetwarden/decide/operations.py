@@ -21,6 +21,8 @@ READ_LAG = 5 * MINUTE
 """How far behind Azure's reads are assumed to be, at worst."""
 STUCK_AFTER = 30 * MINUTE
 
+_UNANSWERED = (Stage.RECORDED, Stage.MISSING)
+
 
 def record(state: PoolState, action: Action, operation_id: str, now: datetime) -> PoolState:
     operation = Operation(id=operation_id, action=action, started=now)
@@ -53,17 +55,27 @@ def refused(state: PoolState, operation: Operation, failure: Failure, now: datet
 def unseen_growth(operation: Operation, snapshot: Snapshot) -> int:
     """By how much the snapshot is from before this write, if it is."""
     action = operation.action
-    if isinstance(action, Grow) and snapshot.etag in (None, action.etag):
+    awaited = operation.stage is not Stage.MISSING
+    if awaited and isinstance(action, Grow) and snapshot.etag in (None, action.etag):
         return max(0, action.capacity - snapshot.capacity)
     return 0
+
+
+def is_unconfirmed(operation: Operation, snapshot: Snapshot, now: datetime) -> bool:
+    """Whether the snapshot's capacity may be from before this write."""
+    action = operation.action
+    if isinstance(action, Grow):
+        return operation.stage is Stage.RECORDED or unseen_growth(operation, snapshot) > 0
+    taken = operation.stage in (Stage.ACCEPTED, Stage.FINISHED)
+    return taken and now - operation.started < READ_LAG and not _took_effect(action, snapshot)
 
 
 def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolState, list[Reason]]:
     """Moves each open operation on, by what Azure now says."""
     events, still_open = [], []
     for operation in state.operations:
-        if operation.stage is Stage.RECORDED and _took_effect(operation.action, snapshot):
-            operation = operation.but(stage=Stage.ACCEPTED)
+        if operation.stage in _UNANSWERED:
+            operation = operation.but(stage=_judge_unanswered(operation, snapshot, now))
         progress = _progress(operation, snapshot)
         if progress.failure:
             operation = operation.but(stage=Stage.FAILED, finished=now)
@@ -75,7 +87,7 @@ def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolSta
             state = recover(state, operation)
         if _is_open(operation, snapshot, now):
             still_open.append(operation)
-        elif operation.stage is Stage.RECORDED:
+        elif operation.stage in _UNANSWERED:
             text = f"the call to {operation.action} never took effect"
             events.append(Reason(code="operation_lost", text=text))
         elif isinstance(operation.action, Grow):
@@ -83,8 +95,22 @@ def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolSta
     return state.but(operations=tuple(still_open)), events
 
 
-def describe_open(state: PoolState, now: datetime) -> list[Reason]:
-    return [_describe(operation, now) for operation in state.operations]
+def describe_open(state: PoolState, snapshot: Snapshot, now: datetime) -> list[Reason]:
+    reasons = [_describe(operation, now) for operation in state.operations]
+    for polled in snapshot.progress.values():
+        if isinstance(polled, Failure) and polled.cause is Cause.DENIED:
+            text = f"following an operation takes rights on the whole resource group: {polled}"
+            return [*reasons, Reason(code="poll_denied", text=text, alert=True)]
+    return reasons
+
+
+def _judge_unanswered(operation: Operation, snapshot: Snapshot, now: datetime) -> Stage:
+    action = operation.action
+    if _took_effect(action, snapshot):
+        return Stage.ACCEPTED
+    guarded = isinstance(action, Grow) and action.etag
+    overdue = now - operation.started >= SEND_WITHIN + MINUTE
+    return Stage.MISSING if guarded and overdue else Stage.RECORDED
 
 
 def _describe(operation: Operation, now: datetime) -> Reason:
@@ -107,7 +133,12 @@ def _progress(operation: Operation, snapshot: Snapshot) -> Progress:
     if operation.poll_url and (polled is None or polled.cause is Cause.THROTTLED):
         return Progress(done=False)
     # With no status to go by, the pool itself says whether it is still being changed.
-    return Progress(done=not snapshot.updating)
+    if snapshot.updating or unseen_growth(operation, snapshot):
+        return Progress(done=False)
+    failure = Failure(
+        cause=Cause.REFUSED, code="Failed", message="the pool says its last change failed"
+    )
+    return Progress(done=True, failure=failure if snapshot.failed else None)
 
 
 def _named(action: Remove, snapshot: Snapshot) -> list[Phase]:
@@ -127,10 +158,8 @@ def _is_open(operation: Operation, snapshot: Snapshot, now: datetime) -> bool:
     action = operation.action
     if operation.stage is Stage.ACCEPTED:
         return True
-    if operation.stage is Stage.RECORDED:
-        # If-Match stops a growth that arrives late from adding to its own repeat.
-        guarded = isinstance(action, Grow) and action.etag
-        return now - operation.started < SEND_WITHIN + (MINUTE if guarded else READ_LAG)
+    if operation.stage in _UNANSWERED:
+        return now - operation.started < SEND_WITHIN + READ_LAG
     unlisted = snapshot.capacity > len(snapshot.instances)
     if isinstance(action, Grow):
         behind = unlisted or unseen_growth(operation, snapshot) > 0

@@ -8,7 +8,7 @@ from fleetwarden.model.policy import Limits, Policy
 from fleetwarden.model.state import Order, Orders, Protection, SizeOrder
 from fleetwarden.model.units import MINUTE, show_time
 
-# A new instance can be protected before any list shows it.
+# A new instance can be protected before any list shows it, and a list can skip one.
 UNLISTED_GRACE = 10 * MINUTE
 
 
@@ -30,13 +30,14 @@ def describe_size(order: SizeOrder, limits: Limits) -> str:
         limit = "instances.max" if size > allowed else "instances.min"
         return str(size) if allowed == size else f"{size}, clamped to {allowed} by {limit},"
 
-    asked = [f"a change of {order.step:+}"] if order.step else []
-    if order.floor is not None and order.floor == order.ceiling:
-        asked.append(f"exactly {shown(order.floor)}")
+    if order.step:
+        asked = [f"a change of {order.step:+}"]
+    elif order.floor is not None and order.floor == order.ceiling:
+        asked = [f"exactly {shown(order.floor)}"]
     else:
         bounds = ("at least", order.floor), ("at most", order.ceiling)
-        asked += [f"{word} {shown(size)}" for word, size in bounds if size is not None]
-    return f"a request asks for {' and '.join(asked) or 'no change'}{describe_term(order)}"
+        asked = [f"{word} {shown(size)}" for word, size in bounds if size is not None]
+    return f"{' and '.join(asked) or 'no change'}{describe_term(order)}"
 
 
 def refresh(
@@ -45,42 +46,57 @@ def refresh(
     events = []
     for name, order in ("size", orders.size), ("pause", orders.pause):
         if order and not order.holds(now):
-            orders = orders.but(**{name: None})
+            orders = orders.but(**{name: standing_size(orders, now) if name == "size" else None})
             events.append(Reason(code="request_ended", text=f"the {name} request has ended"))
     if orders.size and orders.size.step and not census.mismatch:
         orders = orders.but(size=_take_step(orders.size, census.size, policy.instances))
 
     uids = {instance_key(policy, instance.id): instance.uid for instance in census.instances}
-    complete = not (census.mismatch or census.arriving)
     protected = {}
     for key, protection in orders.protected.items():
-        bound = protection.but(uid=protection.uid or uids.get(key))
-        if bound.holds(now) and not (complete and _is_gone(bound, uids.get(key), now)):
+        bound = (
+            protection.but(uid=protection.uid or uids[key], listed=now)
+            if key in uids
+            else protection
+        )
+        if bound.holds(now) and not _is_gone(bound, uids.get(key), census, now):
             protected[key] = bound
         else:
-            events.append(Reason(code="request_ended", text=f"the protection of {key} has ended"))
+            events.append(
+                Reason(code="request_ended", text=f"the protection of instance {key} has ended")
+            )
     return orders.but(protected=protected), events
 
 
 def describe_unbound(orders: Orders) -> list[Reason]:
     return [
-        Reason(code="no_such_instance", text=f"cannot protect {key}: the pool has no such instance")
+        Reason(
+            code="no_such_instance",
+            text=f"cannot protect {key}: the pool has no such instance",
+            alert=True,
+        )
         for key, protection in orders.protected.items()
         if protection.uid is None
     ][:5]
 
 
-def _is_gone(protection: Protection, listed_uid: str | None, now: datetime) -> bool:
-    if protection.uid is None:
-        return now - protection.since > UNLISTED_GRACE
-    return protection.uid != listed_uid
+def standing_size(orders: Orders, now: datetime) -> SizeOrder | None:
+    layers = (orders.size, orders.size.resumes) if orders.size else ()
+    return next((order for order in layers if order and order.holds(now)), None)
+
+
+def _is_gone(protection: Protection, uid: str | None, census: Census, now: datetime) -> bool:
+    if uid is not None:
+        return uid != protection.uid
+    complete = not (census.mismatch or census.arriving)
+    return complete and now - (protection.listed or protection.since) > UNLISTED_GRACE
 
 
 def _take_step(order: SizeOrder, size: int, limits: Limits) -> SizeOrder:
     """A step up sets a floor and a step down a ceiling: the signals keep the other direction."""
-    floor, ceiling = order.floor, order.ceiling
-    start = max(floor or 0, size if ceiling is None else min(size, ceiling))
+    start = max(order.floor or 0, size if order.ceiling is None else min(size, order.ceiling))
     target = max(0, limits.clamp(start) + order.step)
+    floor, ceiling = (order.resumes.floor, order.resumes.ceiling) if order.resumes else (None, None)
     if order.step > 0:
         floor, ceiling = target, None if ceiling is None else max(ceiling, target)
     else:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 
-from fleetwarden.decide.orders import describe_size, describe_term, instance_key
+from fleetwarden.decide.orders import describe_size, describe_term, instance_key, standing_size
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.request import Pause, Protect, Release, Request, Resume, Scale, Verdict
 from fleetwarden.model.state import Order, Orders, Protection, SizeOrder
@@ -32,7 +32,7 @@ def admit(
     now: datetime,
 ) -> Admission:
     """`policy` is None for a request to the whole fleet."""
-    digest = hashlib.sha256(request_id.encode()).hexdigest()[:16]
+    digest = hashlib.sha256(f"{request.source}\n{request_id}".encode()).hexdigest()[:16]
     if digest in orders.seen:
         return Admission(orders, Verdict.DUPLICATE, "a request with this id was handled before")
     if orders.forgotten and sent <= orders.forgotten:
@@ -83,19 +83,22 @@ def _apply(
     if isinstance(request, Pause):
         return orders.but(pause=order), f"paused{describe_term(order)}"
     if isinstance(request, Resume) or policy is None:
-        return orders.but(pause=None), "resumed" if orders.pause else "it was not paused"
+        whose = "this pool's own pause" if policy else "the pause of every pool"
+        other = "a pause of every pool" if policy else "a single pool's own pause"
+        done = "is lifted" if orders.pause else "was not in force"
+        return orders.but(pause=None), f"{whose} {done}; {other} is resumed separately"
     if isinstance(request, Release):
         return orders.but(size=None), "the size follows the policy again"
     if isinstance(request, Scale):
-        standing = orders.size if orders.size and orders.size.holds(now) else None
-        size = _size_order(request, order, standing)
+        size = _size_order(request, order, standing_size(orders, now))
         return orders.but(size=size), describe_size(size, policy.instances)
     key = instance_key(policy, request.instance)
     others = {name: protection for name, protection in orders.protected.items() if name != key}
     if isinstance(request, Protect):
         protected = others | {key: Protection(**dict(order))}
-        return orders.but(protected=protected), f"{key} is protected{describe_term(order)}"
-    detail = f"no request protects {key} now; Azure's own protection flags are unchanged"
+        detail = f"if the pool has an instance {request.instance}, it is protected"
+        return orders.but(protected=protected), detail + describe_term(order)
+    detail = f"no request protects instance {request.instance} now; Azure's flags are unchanged"
     return orders.but(protected=others), detail
 
 
@@ -105,5 +108,13 @@ def _size_order(request: Scale, order: Order, standing: SizeOrder | None) -> Siz
         return SizeOrder(**dict(order), floor=floor, ceiling=request.instances)
     if standing is None:
         return SizeOrder(**dict(order), step=request.by)
-    until = max(term.until for term in (standing, order) if term.until)
-    return standing.but(step=standing.step + request.by, until=until, reason=order.reason)
+    # Steps that are still to be measured become one, as if they had been asked for together.
+    until = max(_end(order), _end(standing)) if standing.step else _end(order)
+    beneath = [standing.resumes, None if standing.step else standing.but(resumes=None)]
+    resumes = max((each for each in beneath if each and _end(each) > until), key=_end, default=None)
+    step = standing.step + request.by
+    return standing.but(step=step, until=until, reason=order.reason, resumes=resumes)
+
+
+def _end(order: Order) -> datetime:
+    return order.until or order.since

@@ -10,26 +10,39 @@ from fleetwarden.decide.orders import instance_key
 from fleetwarden.decide.situation import Move, Situation, wait
 from fleetwarden.decide.sizing import Sizing
 from fleetwarden.model.action import Member, Reason, Remove
-from fleetwarden.model.snapshot import Instance, Phase
+from fleetwarden.model.snapshot import Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState
-from fleetwarden.model.units import HOUR, MINUTE, show_duration, show_time
+from fleetwarden.model.units import MINUTE, show_duration, show_time
 
 LONGEST_BLIND = 15 * MINUTE
 """After a longer gap between passes, the wait for scale-in starts again."""
 FAILED_GRACE = 10 * MINUTE
-INFANCY = HOUR
-"""An instance that fails younger than this is taken never to have come up."""
 MASS_FAILURE_COUNT = 3
 MASS_FAILURE_SHARE = 0.4
 
 
 def run_clocks(state: PoolState, census: Census, sizing: Sizing, now: datetime) -> PoolState:
-    """Notes since when the pool has been too large, and since when each instance has failed."""
+    """Notes since when the pool has been too large."""
     watched = state.observed is not None and now - state.observed <= LONGEST_BLIND
     surplus = census.counts[Phase.SERVING] > sizing.keep and not (sizing.doubted or census.mismatch)
     since = (state.surplus_since if watched else None) or now
-    failed = {i.uid: state.failed_since.get(i.uid, now) for i in census.having(Phase.FAILED)}
-    return state.but(surplus_since=since if surplus else None, failed_since=failed, observed=now)
+    return state.but(surplus_since=since if surplus else None, observed=now)
+
+
+def watch_newborn(state: PoolState, snapshot: Snapshot, now: datetime) -> PoolState:
+    def is_new(instance: Instance) -> bool:
+        created, looked = instance.created, state.observed
+        return bool(
+            created and looked and created >= looked - MINUTE and now - looked <= LONGEST_BLIND
+        )
+
+    newborn = {
+        instance.uid: state.newborn.get(instance.uid, now)
+        for instance in snapshot.instances
+        if instance.phase is not Phase.SERVING
+        and (instance.uid in state.newborn or instance.never_started or is_new(instance))
+    }
+    return state.but(newborn=newborn)
 
 
 def shrink(situation: Situation) -> Move:
@@ -62,23 +75,19 @@ def shrink(situation: Situation) -> Move:
     healthy = [instance for instance in serving if not instance.unhealthy]
     count = min(count - len(chosen), len(healthy) - target)
     chosen += choose(rule, [each for each in free if not each.unhealthy], healthy, count)
-    why = f"{target} are enough and {len(serving)} are serving; chosen by the {rule} rule"
+    why = f"it needs only {target} of {len(serving)}; chosen by the {rule} rule"
     return _remove(situation, chosen, len(serving) - target, Reason(code="shrink", text=why))
 
 
 def clear_failed(situation: Situation) -> Move:
     """Deletes instances that never came up. One that has served may hold data, and is left."""
-    since, now = situation.state.failed_since, situation.now
+    since, now = situation.state.newborn, situation.now
     spent = [
         instance
         for instance in _unprotected(situation, situation.census.having(Phase.FAILED))
-        if now - since[instance.uid] >= FAILED_GRACE
-        and (
-            instance.never_started
-            or (instance.created and since[instance.uid] - instance.created < INFANCY)
-        )
+        if now - since.get(instance.uid, now) >= FAILED_GRACE
     ]
-    if not spent or not situation.policy.repair or situation.sizing.doubted:
+    if not spent or not situation.policy.repair:
         return Move()
     why = Reason(code="clear_failed", text=f"{len(spent)} failed to come up")
     return _remove(situation, spent[: _allowance(situation)], len(spent), why)
@@ -112,7 +121,7 @@ def _remove(situation: Situation, chosen: list[Instance], surplus: int, why: Rea
     if snapshot.upgrading is None or any(instance.protected is None for instance in chosen):
         if snapshot.inspection_failure:
             text = "no scale-in while protection and upgrades cannot be checked"
-            return wait("inspection_failed", f"{text}: {snapshot.inspection_failure}")
+            return wait("inspection_failed", f"{text}: {snapshot.inspection_failure}", alert=True)
         return Move(inspect=tuple(instance.id for instance in chosen))
     force = situation.policy.scale_in.force
     action = Remove(
@@ -146,8 +155,6 @@ def _hold(situation: Situation) -> Move | None:
         return wait("busy", "no scale-in until our last change has settled")
     if census.extra or census.arriving:
         return wait("busy", "no scale-in while Azure is adding instances")
-    if unknown := census.counts[Phase.UNKNOWN]:
-        return wait("state_unknown", f"no scale-in while {unknown} instances have no known state")
     held = state.backoffs.get("remove")
     if held and situation.now < held.until:
         return Move((backoff.explain(held, situation.now),))

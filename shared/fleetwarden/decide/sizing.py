@@ -68,7 +68,9 @@ def size_pool(
 
     reasons = [each.reason for each in answers]
     if order:
-        reasons.append(Reason(code="request", text=describe_size(order, limits)))
+        reasons.append(
+            Reason(code="request", text=f"a request asks for {describe_size(order, limits)}")
+        )
     if not answers and not order:
         text = f"no signals: the size is only kept from {limits.min} to {limits.max}"
         reasons.append(Reason(code="bounds_only", text=text))
@@ -85,7 +87,8 @@ def size_pool(
         for signal, each in zip(policy.signals, answers, strict=True)
         if each.coverage
     }
-    return sizing, state.but(loads=loads, coverage=coverage)
+    doubt_since = (state.doubt_since or now) if doubted else None
+    return sizing, state.but(loads=loads, coverage=coverage, doubt_since=doubt_since)
 
 
 def _instances(load: float) -> int:

@@ -63,7 +63,9 @@ class Reconciler:
         reports: list[PoolReport] = []
         for attempt in range(ATTEMPTS):
             if attempt or self._context.clock() - look.at > FRESH_FOR:
-                look = await self.look()
+                before, look = look, await self.look()
+                if reports and _reads_lag(reports[-1], before, look):
+                    break
             if isinstance(look.snapshot, Snapshot):
                 readings = readings or await signals.read(self.policy)
                 look = replace(look, snapshot=replace(look.snapshot, readings=readings))
@@ -134,7 +136,8 @@ class Reconciler:
         now, unknown = self._context.clock(), failure.cause is Cause.UNKNOWN
         outcome = "may or may not have taken effect" if unknown else "was refused"
         text = f"the call to {operation.action} {outcome}: {failure}"
-        event = Reason(code="no_reply" if unknown else "refused", text=text)
+        code = {Cause.UNKNOWN: "no_reply", Cause.CHANGED: "outdated"}.get(failure.cause, "refused")
+        event = Reason(code=code, text=text)
         report = attempted.but(at=now, failed=True, actions=(), events=(event,))
         state = await self._document.update(
             lambda state: operations.refused(state, operation, failure, now).but(last=report)
@@ -149,3 +152,9 @@ class Reconciler:
             return await self._driver.poll(url)
         except CloudError as error:
             return error.failure
+
+
+def _reads_lag(refused: PoolReport, before: Look, after: Look) -> bool:
+    """Azure said that the pool had changed, yet shows it the same: a retry would fail again."""
+    etags = {look.snapshot.etag for look in (before, after) if isinstance(look.snapshot, Snapshot)}
+    return refused.events[-1].code == "outdated" and len(etags) == 1

@@ -8,6 +8,7 @@ from fleetwarden.model.policy import Policy
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import Phase
+from fleetwarden.store.backend import StoreError
 from fleetwarden.store.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,10 @@ class Recorder:
     async def record(self, report: PoolReport, last: PoolReport | None, *, acting: bool) -> None:
         if not (acting or report.events or last is None or _gist(report) != _gist(last)):
             return
-        await self._journal.add(self._resource, report)
+        try:
+            await self._journal.add(self._resource, report)
+        except StoreError as error:  # The state holds the intent, and the log below has the why.
+            log.error("%s: this decision is not in the journal: %s", report.pool, error)
         standing = {reason.code for reason in last.reasons if reason.alert} if last else set()
         for reason in report.reasons:
             if reason.alert and reason.code not in standing:

@@ -46,7 +46,7 @@ async def _pool_status(engine: Engine, policy: Policy) -> PoolStatus:
     except StoreError as error:
         return PoolStatus(notes=(Reason(code="error", text=str(error), alert=True),))
     notes = [
-        Reason(code="protected", text=f"{key} is protected{describe_term(protection)}")
+        Reason(code="protected", text=f"instance {key} is protected{describe_term(protection)}")
         for key, protection in state.orders.protected.items()
         if protection.holds(now)
     ]

@@ -20,6 +20,8 @@ class Grow(Value):
     count: Annotated[int, Field(gt=0)]
     capacity: int
     """The capacity to write."""
+    size: int
+    """The pool's size once they have all arrived."""
     etag: str | None = None
 
     def __str__(self) -> str:

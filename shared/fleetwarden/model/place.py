@@ -1,6 +1,7 @@
 """Places given as a path or a URL."""
 
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 
@@ -20,6 +21,6 @@ def is_loopback(url: str) -> bool:
         return False
 
 
-def without_secrets(place: str) -> str:
-    """A URL's query may be a shared access signature."""
-    return place.partition("?")[0] if is_url(place) else place
+def without_secrets(text: str) -> str:
+    """Drops the signatures of URLs, and the keys of connection strings."""
+    return re.sub(r"(?i)\b(sig|\w*key|sharedaccesssignature)=[^\s;&]+", r"\1=...", text)

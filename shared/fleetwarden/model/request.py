@@ -21,6 +21,8 @@ class _Request(Value):
     pool: Name
     id: Name | None = None
     """Requests with the same id act once. Default: the message's id."""
+    source: Annotated[str, Field(max_length=2000)] = ""
+    """Who sent it. Ids from different sources are different."""
     time: Time | None = None
     """When it was made. Default: when it reached the queue."""
     reason: Annotated[str, Field(max_length=1000), AfterValidator(one_line)] = ""

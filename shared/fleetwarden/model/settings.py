@@ -1,5 +1,6 @@
 """Where things are: the app's settings, which flags may override."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -48,6 +49,10 @@ class Settings:
     def __post_init__(self) -> None:
         if not (self.config and self.state):
             raise ConfigError("the config and state locations must not be empty")
+        if re.search(
+            r"(?i)AccountName=|AccountKey=|UseDevelopmentStorage=", self.config + self.state
+        ):
+            raise ConfigError("the config and state are paths or URLs, not connection strings")
         if self.requests_queue.lower() == self.rejected_queue.lower():
             raise ConfigError("the requests queue and the rejected queue must differ")
         if self.endpoint is None:

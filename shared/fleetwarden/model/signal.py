@@ -68,6 +68,9 @@ class MetricSignal(_Signal):
     @model_validator(mode="after")
     def _rises_with_load(self) -> Self:
         name = self.metric.lower()
+        per_instance = not self.total and self.aggregation not in ("Total", "Count")
+        if name == "percentage cpu" and per_instance and not 1 <= self.target <= 100:
+            raise ValueError("the target is a percentage, from 1 to 100")
         if self.remaining_of is None:
             if name.startswith("available ") or name.endswith(" remaining"):
                 raise ValueError(
@@ -191,3 +194,5 @@ class Reading:
     """Zero for a value read live, which nothing will revise."""
     problem: str | None = None
     """Why the points are missing, or only a lower bound."""
+    lasting: bool = False
+    """The problem will not pass by itself."""

@@ -33,6 +33,8 @@ class Instance:
     fault_domain: int | None = None
     created: datetime | None = None
     unhealthy: bool = False
+    failed: bool = False
+    """Its last operation failed."""
     never_started: bool = False
     protected: bool | None = False
     """None until the instance has been inspected."""
@@ -61,6 +63,8 @@ class Snapshot:
     """The largest capacity that Azure allows."""
     etag: str | None = None
     updating: bool = False
+    failed: bool = False
+    """Its last operation failed."""
     overprovisions: bool = False
     upgrading: bool | None = False
     """None until the pool has been inspected."""

@@ -36,11 +36,14 @@ class SizeOrder(Order):
     ceiling: int | None = None
     step: int = 0
     """A change still to be measured from the pool's size, once that has been read."""
+    resumes: "SizeOrder | None" = None
+    """The longer request that a step was laid over."""
 
 
 class Protection(Order):
     uid: str | None = None
     """The VM it was bound to, so that it does not pass to a later one with the same id."""
+    listed: Time | None = None
 
 
 class Orders(Value):
@@ -58,6 +61,8 @@ class Orders(Value):
 class Stage(StrEnum):
     RECORDED = "recorded"
     """Azure may or may not have received it."""
+    MISSING = "missing"
+    """A guarded write that has not shown up. It may be repeated, since only one can succeed."""
     ACCEPTED = "accepted"
     FINISHED = "finished"
     """Azure says it is done, though reads may not show it yet."""
@@ -115,10 +120,11 @@ class PoolState(Value):
     """By signal key."""
     loads: dict[Time, float] = Field(default_factory=dict)
     """Demand in instances, by the minute in which it became trustworthy."""
+    doubt_since: Time | None = None
     surplus_since: Time | None = None
     shrunk: Time | None = None
-    failed_since: dict[str, Time] = Field(default_factory=dict)
-    """By instance uid."""
+    newborn: dict[str, Time] = Field(default_factory=dict)
+    """By uid, the instances that have not come up yet, with when each was first seen."""
     last: PoolReport | None = None
 
 

@@ -49,5 +49,5 @@ def chart(samples: Sequence[Sample], width: int, *, ascii_only: bool = False) ->
         (spare, "green"),
         " instances beyond it  ",
         (unmet, "bold red"),
-        " demand above them",
+        " load over target",
     )

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root = root.expanduser()
 
     async def read(self, key: str) -> Stored | None:
         return await self._run(lambda: _read(self._root / key))

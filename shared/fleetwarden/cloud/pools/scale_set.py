@@ -112,7 +112,7 @@ class ScaleSetDriver:
         try:
             upgrade = await self._azure.get(f"{self._resource}/rollingUpgrades/latest", API)
         except CloudError as error:
-            if error.failure.cause in (Cause.NOT_FOUND, Cause.REFUSED):
+            if error.failure.cause in (Cause.NOT_FOUND, Cause.REFUSED, Cause.CONFLICT):
                 return False  # Never upgraded, or not a set that can be.
             raise
         with reading_reply():

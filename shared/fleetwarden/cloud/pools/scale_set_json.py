@@ -55,6 +55,7 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
         limit=_limit(scale_set),
         etag=scale_set.get("etag"),
         updating=str(properties.get("provisioningState")).lower() in ("creating", "updating"),
+        failed=str(properties.get("provisioningState")).lower() == "failed",
         overprovisions=bool(properties.get("overprovision")),
         upgrading=None,
         rule=ScaleInRule((scale_in.get("rules") or ["Default"])[0]),
@@ -85,12 +86,9 @@ def parse_member(member: Json, flexible: bool) -> Instance:
     # The model and the view are updated apart, so either can be the first to tell.
     provisioning = {str(properties.get("provisioningState")).lower(), status[0]}
     health = str(((view.get("vmHealth") or {}).get("status") or {}).get("code")).lower()
-    os_failed = status[0] == "failed" and status[-1].startswith("osprovisioning")
-    phase = (
-        Phase.FAILED
-        if os_failed and "deleting" not in provisioning
-        else _phase(provisioning, power)
-    )
+    phase = _phase(provisioning, power)
+    if phase is Phase.SERVING and health.endswith("/initializing"):
+        phase = Phase.BOOTING
 
     instance_id = str(member["name"] if flexible else member["instanceId"])
     created = properties.get("timeCreated")
@@ -98,14 +96,13 @@ def parse_member(member: Json, flexible: bool) -> Instance:
         id=instance_id,
         uid=properties.get("vmId") or instance_id,
         name=member.get("name") or instance_id,
-        phase=Phase.BOOTING
-        if phase is Phase.SERVING and health.endswith("/initializing")
-        else phase,
+        phase=phase,
         zone=next(iter(member.get("zones") or ()), None),
         fault_domain=view.get("platformFaultDomain"),
         created=datetime.fromisoformat(created) if created else None,
         unhealthy=health.endswith(("/unhealthy", "/unknown")),
-        never_started=os_failed or (power is None and "allocation" in status[-1]),
+        failed="failed" in provisioning,
+        never_started=status[0] == "failed" and status[-1].startswith("osprovisioning"),
         # A plain VM's record has no place for the protection flags.
         protected=None if flexible else is_protected(member),
     )
@@ -116,8 +113,9 @@ def _phase(provisioning: set[str], power: str | None) -> Phase:
         return Phase.DELETING
     if "creating" in provisioning:
         return Phase.BOOTING
-    if "failed" in provisioning and power != "running":
-        return Phase.FAILED  # Failed is about the last operation: a running VM may be serving.
     phase = _BY_POWER.get(power or "", Phase.UNKNOWN)
+    # Failed is about the last operation only: a VM that runs may well be serving.
+    if "failed" in provisioning and phase not in (Phase.SERVING, Phase.DEALLOCATED):
+        return Phase.FAILED
     restarting = "updating" in provisioning and phase in (Phase.STOPPED, Phase.UNKNOWN)
     return Phase.BOOTING if restarting else phase

@@ -9,6 +9,7 @@ from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.signals.logs import read_query
 from fleetwarden.cloud.signals.metrics import Metrics
 from fleetwarden.cloud.signals.queues import read_depth
+from fleetwarden.model.failure import Cause
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.signal import MetricSignal, Point, QueueSignal, Reading, Signal
@@ -33,4 +34,5 @@ class SignalReader:
                 return Reading((Point(self._now, await read_depth(self._azure, signal.queue)),))
             return await read_query(self._azure, signal, self._now)
         except CloudError as error:
-            return Reading(problem=f"cannot be read: {error}")
+            lasting = error.failure.cause in (Cause.DENIED, Cause.NOT_FOUND, Cause.REFUSED)
+            return Reading(problem=f"cannot be read: {error}", lasting=lasting)
