@@ -12,6 +12,8 @@ from tests.sim.client import EXPAND, IN_WEB, MINUTE, PLAIN_VMS, SUBSCRIPTION, WE
 
 # Fields that are newer than the recordings or unused in them. The SDK's models vouch for these.
 UNRECORDED_IN_SET = {
+    "properties.scheduledEventsPolicy.userInitiatedReboot.automaticallyApprove",
+    "properties.scheduledEventsPolicy.userInitiatedRedeploy.automaticallyApprove",
     "properties.scaleInPolicy.rules[]",
     "properties.scaleInPolicy.forceDeletion",
     "properties.virtualMachineProfile.storageProfile.imageReference.id",

@@ -4,6 +4,7 @@ It shares no code with the rest of the package, so that a misreading of Azure on
 hide the same misreading on the other.
 """
 
+from fleetwarden.sim.events import Event
 from fleetwarden.sim.faults import Fault, throttled
 from fleetwarden.sim.gateway import SimulatedAzure
 from fleetwarden.sim.messages import Call, Request, Response
@@ -15,6 +16,7 @@ from fleetwarden.sim.vm import VM
 __all__ = [
     "VM",
     "Call",
+    "Event",
     "Fault",
     "Quirks",
     "Request",

@@ -24,6 +24,8 @@ class Policy:
 GET_SET = Policy("GetVMScaleSet", 12, 800)
 UPDATE_SET = Policy("UpdateVMScaleSet", 4, 500)
 GET_SET_VM = Policy("GetVMScaleSetVM", 12, 2000)
+UPDATE_SET_VM = Policy("UpdateVMScaleSetVM", 4, 500)
+UPDATE_VM = Policy("UpdateVM", 4, 500)
 GET_VM = Policy("LowCostGet", 12, 8000)
 LIST_VMS = Policy("HighCostGet", None, 300)
 GET_OPERATION = Policy("GetOperation", 15, 5000)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
+SHORTEST_NOTICE, LONGEST_NOTICE = timedelta(minutes=5), timedelta(minutes=15)
+
 
 @dataclass(kw_only=True)
 class Options:
@@ -23,12 +25,29 @@ class Options:
     cores: int = 2
     boot: timedelta = timedelta(minutes=4)
     delete_time: timedelta = timedelta(minutes=1)
+    restart_time: timedelta = timedelta(minutes=2)  # and to start
+    reimage_time: timedelta = timedelta(minutes=5)  # and to redeploy
+    health_extension: bool = False
+    automatic_repairs: Literal["Replace", "Reimage", "Restart"] | None = None
+    terminate_notice: timedelta | None = None
+    event_grid: bool = False
+    approves_restarts: bool = True
+    spot_restore: timedelta | None = None  # how long Azure keeps trying
     upgrade_mode: str = "Manual"
     tags: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.flexible and self.overprovision:
             raise ValueError("a Flexible scale set cannot overprovision")
+        if self.terminate_notice is not None:
+            if self.spot:
+                raise ValueError("a Spot scale set cannot give terminate notices")
+            if not SHORTEST_NOTICE <= self.terminate_notice <= LONGEST_NOTICE:
+                raise ValueError("a terminate notice is from 5 to 15 minutes")
+        if self.spot_restore and not self.spot:
+            raise ValueError("only a Spot scale set can restore evicted VMs")
+        if self.automatic_repairs and not self.health_extension:
+            raise ValueError("automatic repairs need a health source: set health_extension")
 
     @property
     def size_limit(self) -> int:

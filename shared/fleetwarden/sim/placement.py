@@ -4,21 +4,22 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from random import Random
 
 from fleetwarden.sim.identifiers import new_guid
 from fleetwarden.sim.options import Options
+from fleetwarden.sim.surroundings import Surroundings
 from fleetwarden.sim.vm import VM
 
 
 class Builder:
     """Names new VMs and spreads them over zones and fault domains."""
 
-    def __init__(self, set_name: str, options: Options, random: Random, reuse_ids: bool) -> None:
+    def __init__(self, set_name: str, options: Options, surroundings: Surroundings) -> None:
         self._set_name = set_name
         self._options = options
-        self._random = random
-        self._reuse_ids = reuse_ids
+        self._random = surroundings.random
+        self._addresses = surroundings.addresses
+        self._reuse_ids = surroundings.quirks.reuses_instance_ids
         self._numbers = itertools.count()
 
     def build(self, count: int, beside: list[VM], now: datetime) -> list[VM]:
@@ -28,6 +29,7 @@ class Builder:
                 instance_id=instance_id,
                 name=name,
                 vm_id=new_guid(self._random),
+                ip=next(self._addresses),
                 zone=zone,
                 fault_domain=domain,
                 created=now,
@@ -81,6 +83,6 @@ def _next_victim(vms: list[VM], rule: str | None) -> VM | None:
         return in_place[vm.zone, vm.fault_domain], order
 
     def rank(vm: VM) -> tuple[float, ...]:
-        return vm.provisioning == "Deleting", vm.zone is None, in_zone[vm.zone], *by_rule(vm)
+        return vm.is_leaving, vm.zone is None, in_zone[vm.zone], *by_rule(vm)
 
     return max((vm for vm in vms if not vm.is_protected), key=rank, default=None)

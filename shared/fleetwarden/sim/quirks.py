@@ -26,3 +26,16 @@ class Quirks:
     refuses_scaling_during_upgrade: bool = False
     # How the last two whole minutes of any metric read until they are revised.
     newest_points: Literal["empty", "zero", "partial"] = "empty"
+    # A VM reads Deleting while it waits out a Terminate notice. It serves either way.
+    deleting_during_notice: bool = True
+    # The set reads Updating while one VM is started, restarted, redeployed or reimaged.
+    steps_update_the_set: bool = False
+    # vmHealth keeps its last value while a VM reboots, rather than going missing.
+    health_outlasts_reboot: bool = True
+    # Event Grid's envelope has the event's id, rather than one for each status.
+    envelope_id_is_event_id: bool = True
+    # The documentation gives both.
+    envelope_type: Literal[
+        "Microsoft.ResourceNotifications.MaintenanceResources.ScheduledEventEmitted",
+        "microsoft.maintenance/scheduledevents/write",
+    ] = "Microsoft.ResourceNotifications.MaintenanceResources.ScheduledEventEmitted"

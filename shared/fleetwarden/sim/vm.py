@@ -2,7 +2,23 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
+
+Cure = Literal["restart", "redeploy", "reimage"]
+Symptom = Literal["unhealthy", "unknown", "silent", "healthy"]
+CURES = get_args(Cure)  # weakest first
+
+
+@dataclass(frozen=True)
+class Ailment:
+    cure: Cure | None
+    shows: Symptom
+
+    def __post_init__(self) -> None:
+        if self.cure not in (*CURES, None):
+            raise ValueError(f"a cure is one of {', '.join(CURES)}, or none; not {self.cure!r}")
+        if self.shows not in get_args(Symptom):
+            raise ValueError(f"a VM shows {', '.join(get_args(Symptom))}; not {self.shows!r}")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -10,12 +26,14 @@ class VM:
     instance_id: str
     name: str
     vm_id: str
+    ip: str
     zone: str | None
     fault_domain: int
     created: datetime
     provisioning: Literal["Creating", "Succeeded", "Updating", "Failed", "Deleting"] = "Creating"
     power: str | None = "starting"
     error_code: str | None = None
+    # Set by hand, it overrides what the VM would report, and no repair changes it.
     health: Literal["healthy", "unhealthy", "unknown", "initializing"] | None = None
     protect_from_scale_in: bool = False
     protect_from_actions: bool = False
@@ -23,15 +41,26 @@ class VM:
     # False for surge and overprovisioned VMs, and once capacity has dropped for a leaving one.
     holds_capacity: bool = True
     overprovisioned: bool = False
+    latest_model: bool = True
+    ailment: Ailment | None = None
+    operation: str | None = None  # the name of the step under way
+    outages: int = 0  # a count, because a step and maintenance can overlap
+    settled: datetime | None = None  # when its last state change ended
+    under_notice: bool = False  # to be deleted, but still at work
 
     @property
     def is_serving(self) -> bool:
         # Failed describes the last operation only, so a Failed VM that runs still serves.
         return (
             self.power == "running"
-            and self.provisioning not in ("Creating", "Deleting")
+            and (self.provisioning not in ("Creating", "Deleting") or self.under_notice)
+            and not (self.ailment or self.outages)
             and self.health in (None, "healthy")
         )
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.under_notice or self.provisioning == "Deleting"
 
     @property
     def is_protected(self) -> bool:
@@ -45,3 +74,15 @@ class VM:
             self.provisioning, self.power, self.error_code = "Failed", None, error_code
         else:
             self.provisioning, self.power = "Succeeded", "running"
+
+    def end_step(self) -> None:
+        if self.operation:
+            self.provisioning, self.operation = "Succeeded", None
+
+    def undergo(self, repair: str) -> None:
+        cure = self.ailment.cure if self.ailment else None
+        if cure and CURES.index(repair) >= CURES.index(cure):
+            self.ailment = None
+
+    def mark_deleting(self) -> None:
+        self.provisioning, self.operation, self.under_notice = "Deleting", None, False

@@ -8,11 +8,13 @@ from typing import Any
 from fleetwarden.sim.clock import Clock
 from fleetwarden.sim.identifiers import ResourceId
 from fleetwarden.sim.limits import Limits
+from fleetwarden.sim.messages import Document
 from fleetwarden.sim.operations import Operation
 from fleetwarden.sim.options import Options
 from fleetwarden.sim.quirks import Quirks
 from fleetwarden.sim.scale_set import ScaleSet
 from fleetwarden.sim.series import Series, Varying
+from fleetwarden.sim.surroundings import Surroundings
 
 SCALE_SET_TYPE = "Microsoft.Compute/virtualMachineScaleSets"
 SERVICE_BUS_TYPES = (
@@ -54,8 +56,11 @@ class World:
         self.bus_queues: dict[str, Varying[int]] = {}
         self.storage_queues: dict[tuple[str, str], Varying[int]] = {}  # account, queue
         self.query_results: dict[str, QueryResult] = {}
+        self.event_grid: list[Document] = []  # published envelopes, for the caller to drain
         self._clock = Clock(now)
-        self._random = Random(seed)
+        self._surroundings = Surroundings(
+            self._clock, quirks, Random(seed), self._register, self._publish
+        )
 
     @property
     def now(self) -> datetime:
@@ -76,9 +81,7 @@ class World:
             raise ValueError(f"'{resource_id}' is not a scale set's id")
         if resource.key in self.scale_sets:
             raise ValueError(f"'{resource_id}' already exists")
-        scale_set = ScaleSet(
-            resource, capacity, demand, Options(**options), self._clock, self.quirks, self._random
-        )
+        scale_set = ScaleSet(resource, capacity, demand, Options(**options), self._surroundings)
         self.scale_sets[self._register(resource_id).key] = scale_set
         return scale_set
 
@@ -125,8 +128,12 @@ class World:
         self.query_results[workspace_id.lower()] = QueryResult(columns, rows, partial)
 
     def location_of(self, resource: ResourceId) -> str:
-        scale_set = self.scale_sets.get(resource.key)
+        behind = (each for each in self.scale_sets.values() if resource.key in each.load_balancers)
+        scale_set = self.scale_sets.get(resource.key) or next(behind, None)
         return scale_set.options.location if scale_set else Options.location
+
+    def _publish(self, envelope: Document) -> None:
+        self.event_grid.append(envelope)
 
     def _register(self, resource_id: str) -> ResourceId:
         resource = ResourceId.parse(resource_id)

@@ -7,9 +7,12 @@ from fleetwarden.sim.routes import (
     compute_writes,
     control,
     logs,
+    maintenance,
     metrics,
+    network,
     polling,
     queues,
+    vm_steps,
 )
 from fleetwarden.sim.world import World
 
@@ -18,6 +21,9 @@ ROUTES = [
     *metrics.ROUTES,
     *polling.ROUTES,
     *compute_writes.ROUTES,
+    *vm_steps.ROUTES,
+    *maintenance.ROUTES,
+    *network.ROUTES,
     *autoscale.ROUTES,
     *logs.ROUTES,
     *control.ROUTES,

@@ -34,7 +34,7 @@ def get_set(world: World, request: Request, scale_set: ScaleSet) -> Response:
 
 def get_set_instance_view(world: World, request: Request, scale_set: ScaleSet) -> Response:
     _refuse_flexible(scale_set, "Reading the instance view")
-    return Response(200, set_documents.set_instance_view(scale_set.view()))
+    return Response(200, set_documents.set_instance_view(scale_set))
 
 
 def get_latest_upgrade(world: World, request: Request, scale_set: ScaleSet) -> Response:
@@ -69,7 +69,7 @@ def get_member(
         if not vm:
             raise Refusal(404, "NotFound", f"{scale_set.name} has no instance {instance_id}.")
         if only_view:
-            return Response(200, vm_documents.instance_view(vm))
+            return Response(200, vm_documents.instance_view(scale_set, vm))
         return Response(200, vm_documents.member(scale_set, vm, _expands(request)))
 
     resource = f"{set_id}/{instance_id}"
@@ -80,7 +80,7 @@ def list_plain_vms(world: World, request: Request, group_id: str) -> Response:
     if not has_group(world, group_id):
         raise not_found(world, group_id)
     expand, health = _expands(request), world.quirks.flexible_list_has_health
-    scale_sets = _flexible_sets(world, group_id)
+    scale_sets = flexible_sets(world, group_id)
     if text := request.option("$filter"):
         if not (match := SET_FILTER.fullmatch(text)):
             raise bad_request("The only $filter is 'virtualMachineScaleSet/id' eq '{id}'.")
@@ -100,9 +100,9 @@ def list_plain_vms(world: World, request: Request, group_id: str) -> Response:
 def get_plain_vm(
     world: World, request: Request, group_id: str, name: str, only_view: str | None
 ) -> Response:
-    scale_set, vm = _find_plain_vm(world, group_id, name)
+    scale_set, vm = find_plain_vm(world, group_id, name)
     if only_view:
-        body = vm_documents.instance_view(vm)
+        body = vm_documents.instance_view(scale_set, vm)
     else:
         body = vm_documents.plain_vm(scale_set, vm, _expands(request))
     region = region_of(scale_set)
@@ -115,14 +115,17 @@ def find_member(scale_set: ScaleSet, vms: list[VM], instance_id: str) -> VM | No
     return next((vm for vm in vms if vm.instance_id.lower() == instance_id.lower()), None)
 
 
-def _find_plain_vm(world: World, group_id: str, name: str) -> tuple[ScaleSet, VM]:
-    for scale_set in _flexible_sets(world, group_id):
-        if vm := find_member(scale_set, scale_set.view().vms, name):
+def find_plain_vm(
+    world: World, group_id: str, name: str, lagging: bool = True
+) -> tuple[ScaleSet, VM]:
+    for scale_set in flexible_sets(world, group_id):
+        vms = scale_set.view().vms if lagging else scale_set.vms
+        if vm := find_member(scale_set, vms, name):
             return scale_set, vm
     raise not_found(world, f"{group_id}/providers/{vm_documents.VM_TYPE}/{name}")
 
 
-def _flexible_sets(world: World, group_id: str) -> list[ScaleSet]:
+def flexible_sets(world: World, group_id: str) -> list[ScaleSet]:
     return [
         scale_set
         for scale_set in world.scale_sets.values()

@@ -18,7 +18,7 @@ def update(world: World, request: Request, scale_set: ScaleSet) -> Response:
         message = f"If-Match is {expected}, but the ETag is {scale_set.etag}."
         raise Refusal(412, "PreconditionFailed", message)
     _refuse_during_upgrade(world, scale_set)
-    _refuse_past_quota(world, scale_set, scale_set.missing(capacity))
+    refuse_past_quota(world, scale_set, scale_set.missing(capacity))
     headers = polling.accept(world, request, scale_set, scale_set.write_capacity(capacity))
     del headers["location"]
     body = scale_set_document(scale_set, scale_set.truth())
@@ -31,7 +31,7 @@ def delete_instances(world: World, request: Request, scale_set: ScaleSet) -> Res
         raise _invalid("instanceIds must name at least one instance.")
     vms = [_active_member(scale_set, str(instance_id)) for instance_id in ids]
     if scale_set.options.refuses_force and request.option("forcedeletion").lower() == "true":
-        raise _not_allowed(f"Force deletion is not supported for the VMs of {scale_set.name}.")
+        raise not_allowed(f"Force deletion is not supported for the VMs of {scale_set.name}.")
     _refuse_during_upgrade(world, scale_set)
     operation = scale_set.delete(list({vm.vm_id: vm for vm in vms}.values()))
     return Response(202, None, polling.accept(world, request, scale_set, operation))
@@ -50,7 +50,7 @@ def _requested_capacity(request: Request, scale_set: ScaleSet) -> int:
 
 def _active_member(scale_set: ScaleSet, instance_id: str) -> VM:
     vm = find_member(scale_set, scale_set.vms, instance_id)
-    if not vm or vm.provisioning == "Deleting":
+    if not vm or vm.is_leaving:
         raise _invalid(
             f"The provided instanceId {instance_id} is not an active "
             "Virtual Machine Scale Set VM instanceId."
@@ -60,17 +60,17 @@ def _active_member(scale_set: ScaleSet, instance_id: str) -> VM:
 
 def _refuse_during_upgrade(world: World, scale_set: ScaleSet) -> None:
     if world.quirks.refuses_scaling_during_upgrade and scale_set.is_upgrading:
-        raise _not_allowed(f"A rolling upgrade of {scale_set.name} is in progress.")
+        raise not_allowed(f"A rolling upgrade of {scale_set.name} is in progress.")
 
 
-def _refuse_past_quota(world: World, scale_set: ScaleSet, new_vms: int) -> None:
+def refuse_past_quota(world: World, scale_set: ScaleSet, new_vms: int) -> None:
     if world.core_quota is None or new_vms <= 0:
         return
     region = region_of(scale_set)
     used = sum(_cores_used(each) for each in world.scale_sets.values() if region_of(each) == region)
     needed = new_vms * scale_set.options.cores
     if used + needed > world.core_quota:
-        raise _not_allowed(
+        raise not_allowed(
             "Operation could not be completed as it results in exceeding approved Total Regional "
             "Cores quota. Additional details - Deployment Model: Resource Manager, "
             f"Location: {scale_set.options.location}, Current Limit: {world.core_quota}, "
@@ -93,7 +93,7 @@ def _invalid(message: str) -> Refusal:
     return Refusal(400, "InvalidParameter", message)
 
 
-def _not_allowed(message: str) -> Refusal:
+def not_allowed(message: str) -> Refusal:
     return Refusal(409, "OperationNotAllowed", message)
 
 

@@ -1,10 +1,12 @@
-"""Two routes that Azure lacks, for a person to move the clock and change the load."""
+"""Routes that Azure lacks, for a person to move the clock, change the load and break a VM."""
 
 import sys
 from datetime import datetime, timedelta
 
-from fleetwarden.sim.messages import Request, Response, bad_request
+from fleetwarden.sim.messages import Document, Request, Response, bad_request
 from fleetwarden.sim.routes.routing import Route
+from fleetwarden.sim.scale_set import ScaleSet
+from fleetwarden.sim.vm import CURES
 from fleetwarden.sim.world import World
 
 # Every minute on the way is simulated, so a mistyped year would hang the server.
@@ -30,15 +32,34 @@ def set_clock(world: World, request: Request) -> Response:
 
 def set_demand(world: World, request: Request) -> Response:
     body = request.document()
-    resource, demand = body.get("resource", ""), body.get("demand", "")
-    scale_set = world.scale_sets.get(str(resource).lower())
-    if not scale_set:
-        known = ", ".join(each.id for each in world.scale_sets.values()) or "none"
-        raise bad_request(f'"resource" must be a scale set\'s id, not {resource!r}. Known: {known}')
+    scale_set, demand = _named_set(world, body), body.get("demand", "")
     if type(demand) not in (int, float) or not 0 <= demand <= sys.float_info.max:
         raise bad_request(f'"demand" must be a number of busy VMs, 0 or more, not {demand!r}.')
     scale_set.demand = float(demand)
     return Response(200, {"resource": scale_set.id, "demand": demand})
+
+
+def break_vm(world: World, request: Request) -> Response:
+    body = request.document()
+    scale_set = _named_set(world, body)
+    instance, cure = str(body.get("instance", "")), body.get("cure", "restart")
+    known = [vm.instance_id for vm in scale_set.vms]
+    if instance not in known:
+        listed = ", ".join(known) or "none"
+        raise bad_request(f'"instance" must be an instance id, not {instance!r}. Known: {listed}')
+    if cure not in (*CURES, None):
+        raise bad_request(f'"cure" must be {", ".join(CURES)} or null, not {cure!r}.')
+    scale_set.break_vm(instance, cure)
+    return Response(200, {"resource": scale_set.id, "instance": instance, "cure": cure})
+
+
+def _named_set(world: World, body: Document) -> ScaleSet:
+    resource = body.get("resource", "")
+    scale_set = world.scale_sets.get(str(resource).lower())
+    if not scale_set:
+        known = ", ".join(each.id for each in world.scale_sets.values()) or "none"
+        raise bad_request(f'"resource" must be a scale set\'s id, not {resource!r}. Known: {known}')
+    return scale_set
 
 
 def _admit_anyone(request: Request) -> None:
@@ -48,4 +69,5 @@ def _admit_anyone(request: Request) -> None:
 ROUTES = [
     Route("POST", "/simulator/clock", set_clock, _admit_anyone),
     Route("POST", "/simulator/demand", set_demand, _admit_anyone),
+    Route("POST", "/simulator/break", break_vm, _admit_anyone),
 ]

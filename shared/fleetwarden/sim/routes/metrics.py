@@ -10,6 +10,7 @@ from fleetwarden.sim.series import Series, point, time_stamp
 from fleetwarden.sim.world import World
 
 CPU = "percentage cpu"
+AVAILABILITY = "dipavailability"
 LARGEST_BATCH = 50
 
 
@@ -90,8 +91,14 @@ def _series(
 ) -> list[Series] | None:
     if given := world.metrics.get((resource.key, namespace.lower(), name.lower())):
         return given
+    if namespace.lower() != resource.type.lower():
+        return None
+    if name.lower() == AVAILABILITY:
+        found = (each.load_balancers.get(resource.key) for each in world.scale_sets.values())
+        if logs := list(filter(None, found)):
+            return [series for log in logs for series in log.series(query.minutes)]
     scale_set = world.scale_sets.get(resource.key)
-    if scale_set and name.lower() == CPU and namespace.lower() == resource.type.lower():
+    if scale_set and name.lower() == CPU:
         last_minute = minute_of(scale_set.metrics_until or world.now)
         return scale_set.cpu.series(query.minutes, last_minute, by_vm=bool(query.conditions))
     return None

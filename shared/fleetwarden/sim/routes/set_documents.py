@@ -1,9 +1,12 @@
 """A scale set as Compute writes it."""
 
 from collections import Counter
+from datetime import timedelta
 
+from fleetwarden.sim.automatic_repairs import GRACE
 from fleetwarden.sim.messages import Document
 from fleetwarden.sim.operations import Upgrade
+from fleetwarden.sim.options import Options
 from fleetwarden.sim.routes.vm_documents import provisioning_status, storage_profile
 from fleetwarden.sim.scale_set import ScaleSet
 from fleetwarden.sim.views import View
@@ -21,6 +24,7 @@ def scale_set_document(scale_set: ScaleSet, view: View) -> Document:
         "uniqueId": scale_set.unique_id,
         "platformFaultDomainCount": options.fault_domains,
         "timeCreated": scale_set.created.isoformat(),
+        **_policies(options),
     }
     if not options.flexible:
         properties["overprovision"] = options.overprovision
@@ -44,13 +48,19 @@ def scale_set_document(scale_set: ScaleSet, view: View) -> Document:
     }
 
 
-def set_instance_view(view: View) -> Document:
+def set_instance_view(scale_set: ScaleSet) -> Document:
+    view = scale_set.view()
     states = Counter(f"ProvisioningState/{vm.provisioning.lower()}" for vm in view.vms)
     summary = [{"code": code, "count": count} for code, count in states.items()]
-    return {
+    document: Document = {
         "virtualMachine": {"statusesSummary": summary},
         "statuses": [provisioning_status(view.provisioning)],
     }
+    if scale_set.options.automatic_repairs:
+        state = "Suspended" if scale_set.repairs_suspended else "Running"
+        service = {"serviceName": "AutomaticRepairs", "serviceState": state}
+        document["orchestrationServices"] = [service]
+    return document
 
 
 def upgrade_document(scale_set: ScaleSet, upgrade: Upgrade) -> Document:
@@ -78,4 +88,48 @@ def _profile(scale_set: ScaleSet) -> Document:
         profile["priority"] = "Spot"
         profile["evictionPolicy"] = options.spot
         profile["billingProfile"] = {"maxPrice": -1.0}
+    if options.health_extension:
+        profile["extensionProfile"] = {"extensions": [_health_extension(options)]}
+    if options.terminate_notice:
+        notice = {"enable": True, "notBeforeTimeout": _duration(options.terminate_notice)}
+        profile["scheduledEventsProfile"] = {"terminateNotificationProfile": notice}
     return profile
+
+
+def _health_extension(options: Options) -> Document:
+    name = "ApplicationHealthWindows" if options.windows else "ApplicationHealthLinux"
+    properties = {
+        "autoUpgradeMinorVersion": True,
+        "publisher": "Microsoft.ManagedServices",
+        "type": name,
+        "typeHandlerVersion": "2.0",  # the one that can report Unknown
+        "settings": {"port": 80, "protocol": "http", "requestPath": "/"},
+    }
+    return {"name": name, "properties": properties}
+
+
+def _policies(options: Options) -> Document:
+    events: Document = {
+        name: {"automaticallyApprove": options.approves_restarts}
+        for name in ("userInitiatedReboot", "userInitiatedRedeploy")
+    }
+    if options.event_grid:
+        target = {"enable": True, "scheduledEventsApiVersion": "2020-07-01"}
+        events["scheduledEventsAdditionalPublishingTargets"] = {"eventGridAndResourceGraph": target}
+    policies: Document = {"scheduledEventsPolicy": events}
+    if options.automatic_repairs:
+        policies["automaticRepairsPolicy"] = {
+            "enabled": True,
+            "gracePeriod": _duration(GRACE),
+            "repairAction": options.automatic_repairs,
+        }
+    if options.spot_restore:
+        timeout = _duration(options.spot_restore)
+        policies["spotRestorePolicy"] = {"enabled": True, "restoreTimeout": timeout}
+    return policies
+
+
+def _duration(span: timedelta) -> str:
+    minutes, seconds = divmod(int(span.total_seconds()), 60)
+    parts = zip((*divmod(minutes, 60), seconds), "HMS", strict=True)
+    return "PT" + "".join(f"{number}{unit}" for number, unit in parts if number)

@@ -29,9 +29,9 @@ def member(scale_set: ScaleSet, vm: VM, expand: bool) -> Document:
     document = member_stub(scale_set, vm, protection=True)
     document["sku"] = {"name": scale_set.options.vm_size, "tier": "Standard"}
     properties = document.setdefault("properties", {})
-    properties |= {"latestModelApplied": True, **_properties(scale_set, vm)}
+    properties |= {"latestModelApplied": vm.latest_model, **_properties(scale_set, vm)}
     if expand:
-        properties["instanceView"] = instance_view(vm)
+        properties["instanceView"] = instance_view(scale_set, vm)
     return document
 
 
@@ -50,7 +50,7 @@ def plain_vm(scale_set: ScaleSet, vm: VM, expand: bool, health: bool = True) -> 
         **_properties(scale_set, vm),
     }
     if expand:
-        properties["instanceView"] = instance_view(vm, health)
+        properties["instanceView"] = instance_view(scale_set, vm, health)
     return {
         "name": vm.name,
         "id": f"{scale_set.resource.group_id}/providers/{VM_TYPE}/{vm.name}",
@@ -61,14 +61,14 @@ def plain_vm(scale_set: ScaleSet, vm: VM, expand: bool, health: bool = True) -> 
     }
 
 
-def instance_view(vm: VM, health: bool = True) -> Document:
+def instance_view(scale_set: ScaleSet, vm: VM, health: bool = True) -> Document:
     statuses = [provisioning_status(vm.provisioning, vm.error_code)]
     if vm.power:
         statuses.append(_status(f"PowerState/{vm.power}", "Info", f"VM {vm.power}"))
     view: Document = {"platformFaultDomain": vm.fault_domain, "statuses": statuses}
-    if health and vm.health:
-        level = "Info" if vm.health == "healthy" else "Warning"
-        view["vmHealth"] = {"status": _status(f"HealthState/{vm.health}", level, vm.health)}
+    if health and (state := scale_set.health_of(vm)):
+        level = "Info" if state == "healthy" else "Warning"
+        view["vmHealth"] = {"status": _status(f"HealthState/{state}", level, state)}
     return view
 
 

@@ -1,0 +1,65 @@
+"""Starting, restarting, redeploying and reimaging one VM."""
+
+from fleetwarden.sim import limits, steps
+from fleetwarden.sim.messages import Refusal, Request, Response, bad_request
+from fleetwarden.sim.routes import polling
+from fleetwarden.sim.routes.compute_reads import PLAIN_VMS, find_member, find_plain_vm
+from fleetwarden.sim.routes.compute_writes import not_allowed, refuse_past_quota
+from fleetwarden.sim.routes.routing import (
+    NAME,
+    SCALE_SET,
+    Route,
+    find_scale_set,
+    metered,
+    region_of,
+)
+from fleetwarden.sim.scale_set import ScaleSet
+from fleetwarden.sim.vm import VM
+from fleetwarden.sim.world import World
+
+STEP = f"({'|'.join(steps.STEPS)})"
+
+
+def on_member(world: World, request: Request, set_id: str, instance_id: str, step: str) -> Response:
+    scale_set = find_scale_set(world, request, set_id)
+
+    def answer() -> Response:
+        if scale_set.options.flexible:
+            raise bad_request(f"A VM of the Flexible scale set {scale_set.name} has its own id.")
+        vm = find_member(scale_set, scale_set.vms, instance_id)
+        if not vm:
+            raise Refusal(404, "NotFound", f"{scale_set.name} has no instance {instance_id}.")
+        return _order(world, request, scale_set, vm, step.lower())
+
+    resource = f"{set_id}/{instance_id}"
+    return metered(world, limits.UPDATE_SET_VM, resource, region_of(scale_set), answer)
+
+
+def on_plain_vm(world: World, request: Request, group_id: str, name: str, step: str) -> Response:
+    scale_set, vm = find_plain_vm(world, group_id, name, lagging=False)
+
+    def answer() -> Response:
+        return _order(world, request, scale_set, vm, step.lower())
+
+    return metered(world, limits.UPDATE_VM, vm.vm_id, region_of(scale_set), answer)
+
+
+def _order(world: World, request: Request, scale_set: ScaleSet, vm: VM, step: str) -> Response:
+    if step in scale_set.refused_steps:
+        raise bad_request(f"The operation '{step}' is not supported for {vm.name}.")
+    if vm.is_leaving:
+        raise not_allowed(f"The operation '{step}' is not allowed: {vm.name} is being deleted.")
+    if step == "restart" and vm.power != "running":
+        raise not_allowed(f"The operation 'restart' is not allowed: {vm.name} is not running.")
+    if vm.operation or vm.provisioning == "Creating":
+        raise Refusal(409, "Conflict", f"Another operation on {vm.name} is in progress.")
+    if vm.power == "deallocated" and not scale_set.options.spot:
+        refuse_past_quota(world, scale_set, 1)
+    operation = steps.order(scale_set, vm, step)
+    return Response(202, None, polling.accept(world, request, scale_set, operation))
+
+
+ROUTES = [
+    Route("POST", f"{SCALE_SET}/virtualMachines/({NAME})/{STEP}", on_member),
+    Route("POST", f"{PLAIN_VMS}/({NAME})/{STEP}", on_plain_vm),
+]
