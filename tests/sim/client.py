@@ -45,6 +45,25 @@ class Client:
     def delete(self, *ids, query=None):
         return self.call("POST", f"{WEB}/delete", query, {"instanceIds": ids})
 
+    def step(self, verb, instance_id="0"):
+        members = PLAIN_VMS if self.web.options.flexible else f"{WEB}/virtualMachines"
+        return self.call("POST", f"{members}/{instance_id}/{verb}")
+
+    def acknowledge(self, event_id, resource=WEB):
+        path = f"{resource}/providers/Microsoft.Maintenance/scheduledevents/{event_id}/acknowledge"
+        return self.call("POST", path, {"api-version": "2023-10-01-preview"})
+
+    def outcome(self, accepted):
+        return self.poll(accepted).body["status"]
+
+    def health(self):
+        views = [vm["properties"]["instanceView"] for vm in self.members()]
+        codes = [view.get("vmHealth", {}).get("status", {}).get("code") for view in views]
+        return [code and code.removeprefix("HealthState/") for code in codes]
+
+    def serving(self):
+        return [vm.instance_id for vm in self.web.serving]
+
     def poll(self, accepted, header="azure-asyncoperation"):
         return self.send("GET", accepted.headers[header])
 

@@ -1,14 +1,13 @@
 """The simulator may say less than Azure was recorded saying, but nothing else."""
 
 import json
-import re
-import typing
 
 import pytest
 from azure.mgmt.compute import models
 
 from fleetwarden.sim import throttled
 from tests.sim.client import EXPAND, IN_WEB, MINUTE, PLAIN_VMS, SUBSCRIPTION, WEB, Client
+from tests.sim.shapes import assert_same_exchange, bodies, fields, in_sdk_model, unrecorded
 
 # Fields that are newer than the recordings or unused in them. The SDK's models vouch for these.
 UNRECORDED_IN_SET = {
@@ -20,8 +19,6 @@ UNRECORDED_IN_SET = {
 }
 UNRECORDED_IN_MEMBER = {"properties.timeCreated", "zones[]"}
 UNRECORDED_IN_VM = {"properties.virtualMachineScaleSet.id"}
-# Resource Manager's own counters, and the weight of a call, are not simulated.
-LEFT_OUT_HEADERS = re.compile("x-ms-ratelimit-remaining-subscription|x-ms-request-charge")
 
 
 @pytest.fixture
@@ -33,46 +30,6 @@ def recorded(reference):
         return [each["response"] for each in exchanges]
 
     return responses
-
-
-def fields(value, path=""):
-    """Every leaf, as its path and its JSON type."""
-    if isinstance(value, dict):
-        return set().union(*(fields(each, f"{path}.{name}") for name, each in value.items()))
-    if isinstance(value, list):
-        return set().union(*(fields(each, f"{path}[]") for each in value))
-    return {(path.lstrip("."), float if type(value) is int else type(value))}
-
-
-def unrecorded(body, samples):
-    return {path for path, _ in fields(body).difference(*map(fields, samples))}
-
-
-def bodies(responses):
-    return [response["body"] for response in responses]
-
-
-def in_sdk_model(model, path):
-    for name in path.replace("[]", "").split("."):
-        attribute = re.sub("([A-Z])", r"_\1", name).lower()
-        hints = [vars(base).get("__annotations__", {}).get(attribute) for base in model.__mro__]
-        hint = next(filter(None, hints), None)
-        if hint is None:
-            return False
-        inner = re.search(r"_models\.(\w+)", str(typing.get_args(hint) or hint))
-        model = getattr(models, inner[1]) if inner else object
-    return True
-
-
-def assert_same_exchange(reply, response):
-    assert reply.status == response["status"]
-    headers = {name for name in response["headers"] if not LEFT_OUT_HEADERS.match(name)}
-    # Most recorders drop Retry-After, and the older recordings predate ETags.
-    assert set(reply.headers) - {"retry-after", "etag"} == headers
-    assert (reply.body is None) == (response["body"] is None)
-    if "status" in (reply.body or {}):
-        assert fields(reply.body) == fields(response["body"])
-        assert reply.body["status"] == response["body"]["status"]
 
 
 def test_a_set_has_only_recorded_fields(recorded):
@@ -87,6 +44,35 @@ def test_a_set_has_only_recorded_fields(recorded):
 def test_a_sets_instance_view_has_only_recorded_fields(recorded):
     view = Client().get(f"{WEB}/instanceView").body
     assert not unrecorded(view, bodies(recorded("vmss-instanceview-*")))
+
+
+def test_repair_and_event_settings_are_recorded_or_known_to_the_sdk(recorded):
+    repaired = Client(
+        health_extension=True, automatic_repairs="Replace", terminate_notice=5 * MINUTE
+    ).get()
+    samples = bodies(recorded("vmss-get-*"))
+    assert unrecorded(repaired.body, samples) <= UNRECORDED_IN_SET
+    spot = Client(spot="Delete", spot_restore=90 * MINUTE, event_grid=True).get().body
+    assert all(in_sdk_model(models.VirtualMachineScaleSet, p) for p in unrecorded(spot, samples))
+    assert spot["properties"]["spotRestorePolicy"]["restoreTimeout"] == "PT1H30M"
+
+
+def test_suspended_repairs_read_as_recorded(recorded):
+    client = Client(health_extension=True, automatic_repairs="Restart")
+    client.web.repairs_suspended = True
+    (sample,) = bodies(recorded("vmss-instanceview-repairs-suspended"))
+    view = client.get(f"{WEB}/instanceView").body
+    assert view["orchestrationServices"] == sample["orchestrationServices"]
+
+
+def test_a_restart_goes_as_a_recorded_action_on_a_vm_does(recorded):
+    client = Client(flexible=True)
+    accepted = client.step("restart", client.web.vms[0].name)
+    replies = [accepted, client.poll(accepted)]
+    client.azure.advance(2 * MINUTE)
+    replies.append(client.poll(accepted))
+    for reply, response in zip(replies, recorded("vm-deallocate-*")[:3], strict=True):
+        assert_same_exchange(reply, response)
 
 
 def test_a_member_has_only_recorded_fields(recorded):

@@ -59,6 +59,24 @@ async def test_the_compute_sdks_pollers_follow_an_update_and_a_delete():
     assert client.ids() == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize("flexible", [False, True])
+@pytest.mark.parametrize("step", ["start", "restart", "redeploy", "reimage"])
+async def test_the_compute_sdks_pollers_follow_each_step(step, flexible):
+    client = Client(flexible=flexible)
+    vm = client.web.vms[0]
+    client.web.break_vm(vm.instance_id)
+    vm.power = "stopped" if step == "start" else "running"
+    async with (
+        serve(client.azure, clock=lambda: client.azure.now + 5 * MINUTE) as url,
+        compute_client(url) as sdk,
+    ):
+        vms = sdk.virtual_machines if flexible else sdk.virtual_machine_scale_set_vms
+        names = ("shop", vm.name) if flexible else ("shop", "web", vm.instance_id)
+        poller = await getattr(vms, f"begin_{step}")(*names)
+        await poller.result()
+    assert (poller.status(), vm.is_serving) == ("Succeeded", True)
+
+
 async def test_the_metrics_sdk_reads_a_batch():
     client = Client(4, demand=1.0)
     async with serve(client.azure) as url, MetricsClient(url, **signed()) as sdk:
@@ -107,6 +125,12 @@ async def test_a_person_can_move_the_clock_and_set_demand_without_a_token():
     assert (client.azure.now, client.web.demand) == (START + 5 * MINUTE, 2.5)
 
 
+async def test_a_person_can_break_a_vm():
+    client = Client()
+    await control(client.azure, "break", {"resource": WEB, "instance": 1, "cure": "reimage"})
+    assert (client.serving(), client.web.vm("1").ailment.cure) == (["0", "2"], "reimage")
+
+
 @pytest.mark.parametrize(
     ("route", "body", "cause"),
     [
@@ -119,6 +143,9 @@ async def test_a_person_can_move_the_clock_and_set_demand_without_a_token():
         ("demand", {"resource": WEB, "demand": -1}, "0 or more"),
         ("demand", {"resource": WEB, "demand": float("nan")}, "0 or more"),
         ("demand", {"resource": WEB}, "must be a number"),
+        ("break", {"instance": "0"}, WEB),
+        ("break", {"resource": WEB, "instance": "7"}, "Known: 0, 1, 2"),
+        ("break", {"resource": WEB, "instance": "0", "cure": ["kick"]}, "reimage or null"),
     ],
 )
 async def test_bad_control_input_gets_a_400_that_names_the_cause(route, body, cause):
