@@ -45,12 +45,16 @@ def find_python_313():
     return next((python for python in candidates if python and is_usable_python_313(python)), None)
 
 
+def make_conda_prefix(prefix, packages):
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    run("micromamba", "create", "--yes", "--prefix", prefix, *channel, *packages)
+
+
 def fetch_python_313():
     if not shutil.which("micromamba"):
         raise CannotInstall("found no Python 3.13 on PATH or in pyenv, nor micromamba to fetch it")
     prefix = TOOLS / "python313"
-    channel = ["--override-channels", "--channel", "conda-forge"]
-    run("micromamba", "create", "--yes", "--prefix", prefix, *channel, "python=3.13")
+    make_conda_prefix(prefix, ["python=3.13"])
     return prefix / "bin/python"
 
 
@@ -65,6 +69,12 @@ def broker(folder, packages):
     make_venv(sys.executable, folder, packages)
 
 
+def powershell(folder, packages):
+    if not shutil.which("micromamba"):
+        raise CannotInstall("found no micromamba on PATH")
+    make_conda_prefix(folder / "prefix", packages)
+
+
 def worker(folder, packages):
     make_venv(find_python_313() or fetch_python_313(), folder, packages)
 
@@ -73,6 +83,7 @@ PACKAGES = {
     # Later releases need Node.js 22.
     azurite: ["azurite@3.35.0"],
     broker: ["python-qpid-proton==0.40.0"],
+    powershell: ["powershell=7"],
     # Without fleetwarden itself, as in Azure, where the app must find it in its own folder.
     worker: [
         "azure-functions-runtime==1.3.0",
