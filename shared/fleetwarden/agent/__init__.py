@@ -1,0 +1,1 @@
+"""What users copy into their VMs. The app imports none of it."""
