@@ -7,8 +7,8 @@ import azure.functions as func
 
 sys.path.insert(0, str(Path(__file__).parent / "shared"))
 
-from functions import requests, timer
+from functions import queues, timer
 
 app = func.FunctionApp()
 app.register_blueprint(timer.blueprint)
-app.register_blueprint(requests.blueprint)
+app.register_blueprint(queues.blueprint)

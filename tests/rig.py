@@ -82,6 +82,7 @@ class Rig:
         """One pass, then a minute goes by."""
         self.engine = self.engine or await self.worker()
         report = await self.engine.run_pass()
+        await self.forward_event_grid()
         self.azure.advance(MINUTE)
         errors = [pool for pool in report.pools.values() if "error" in codes(pool)]
         assert not errors or self.expects_errors, errors
@@ -114,6 +115,26 @@ class Rig:
     def deletes(self):
         writes = self.azure.writes
         return [call.body["instanceIds"] for call in writes if call.path.endswith("/delete")]
+
+    @property
+    def repairs(self):
+        """Each step sent, with its instance id."""
+        paths = [call.path.split("/") for call in self.azure.writes]
+        verbs = ("start", "restart", "redeploy", "reimage")
+        return [(path[-1], path[-2]) for path in paths if path[-1] in verbs]
+
+    @property
+    def acknowledged(self):
+        return [c.path.split("/")[-2] for c in self.azure.writes if c.path.endswith("/acknowledge")]
+
+    async def deliver(self, body):
+        self.engine = self.engine or await self.worker()
+        message = Envelope(json.dumps(body).encode(), None, self.azure.now)
+        return await self.engine.handle_event(message)
+
+    async def forward_event_grid(self):
+        while self.azure.event_grid:
+            await self.deliver(self.azure.event_grid.pop(0))
 
     def calls(self, text):
         return [call for call in self.azure.calls if text.lower() in call.path.lower()]

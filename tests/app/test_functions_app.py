@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from azure.storage.blob.aio import ContainerClient
 
+from fleetwarden.engine import wall_clock
 from tests.parts.azurite import CREDENTIAL
 
 SCALE = b'{"pool": "web", "action": "scale", "instances": 9}'
@@ -25,10 +26,12 @@ def app(pytestconfig, tmp_path):
     return shutil.copytree(root, tmp_path / "app", ignore=ignored)
 
 
-async def test_the_worker_finds_a_timer_and_a_queue_trigger(worker, app):
+async def test_the_worker_finds_a_timer_and_two_queue_triggers(worker, app):
     async with worker(app, {"FLEETWARDEN_REQUESTS_QUEUE": "asks"}) as host:
         (timer,), (queue,) = host.functions["reconcile_fleet"], host.functions["handle_request"]
-        assert len(host.functions) == 2
+        (events,) = host.functions["handle_event"]
+        assert len(host.functions) == 3
+    assert events["queueName"] == "fleetwarden-events"
     assert (timer["type"], timer["schedule"]) == ("timerTrigger", "0 * * * * *")
     assert (queue["queueName"], queue["connection"]) == ("asks", "FLEETWARDEN_BUS")
 
@@ -52,6 +55,23 @@ async def test_the_timer_and_the_queue_size_a_pool(worker, app, rig, broker, con
         "accepted"
     ]
     assert [str(each) for each in await broker.take("fleetwarden-rejected")] == ["nonsense"]
+
+
+async def test_the_events_queue_takes_a_notice_and_never_a_request(worker, app, rig, broker):
+    rig.azure.advance_to(wall_clock())
+    web = rig.add(4, spot="Delete", policy={"signals": []})
+    settings = {
+        "FLEETWARDEN_ENDPOINT": rig.endpoint,
+        "FLEETWARDEN_CONFIG": str(rig.config),
+        "FLEETWARDEN_STATE": str(rig.state),
+        "FLEETWARDEN_BUS": broker.connection_string,
+    }
+    async with worker(app, settings) as host:
+        notice = json.dumps(web.preempt("2").relayed()).encode()
+        assert (await host.service_bus("handle_event", notice)).ok
+        assert (await host.service_bus("handle_event", SCALE, "m2")).ok
+    assert rig.capacities == [5]
+    assert [str(each) for each in await broker.take("fleetwarden-rejected")] == [SCALE.decode()]
 
 
 async def test_a_broken_fleet_file_in_a_blob_leaves_the_last_good_in_force_loudly(

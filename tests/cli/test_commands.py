@@ -10,6 +10,7 @@ from fleetwarden.model.settings import Settings
 from fleetwarden.sim import Fault
 
 SCALE = '{"pool": "web", "action": "scale", "by": 2, "reason": "[bold]launch[/x]"}'
+HANDLED = "restart web_", "reimage web_", "preempt of web_", "suspect the probe", "healthy again"
 
 
 def simulated(rig):
@@ -48,6 +49,13 @@ async def test_the_same_message_file_acts_once_and_status_tells_of_it(rig, cli, 
     assert "add 2" in status
     assert "[bold]launch[/x]" in status
     assert "is the app running?" in status
+
+
+async def test_a_message_file_can_be_a_vms_event(rig, cli, tmp_path):
+    web = rig.add(4, spot="Delete")
+    (tmp_path / "m.json").write_text(json.dumps(web.preempt("1").relayed()))
+    result = await cli("run", "--once", "--message", "m.json", *simulated(rig))
+    assert (result.status, rig.capacities) == (0, [5])
 
 
 async def test_a_failed_pool_or_message_exits_with_1(rig, cli, tmp_path):
@@ -121,7 +129,15 @@ async def test_simulate_run_and_send_work_together(start, cli, broker, tmp_path,
 
 async def test_the_demo_shows_decisions_a_request_and_a_chart(cli):
     result = await cli("demo", "--days", 0.85)
-    for text in "synthetic", "-> add", "-> remove", "request launch-1 accepted", "█", "VM-hours":
+    for text in (
+        "synthetic",
+        "-> add",
+        "-> remove",
+        "request launch-1 accepted",
+        "█",
+        "VM-hours",
+        *HANDLED,
+    ):
         assert text in result.out
     assert (result.status, "FAILED" in result.out) == (0, False)
 

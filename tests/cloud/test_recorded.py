@@ -7,6 +7,7 @@ import pytest
 
 from fleetwarden.cloud import polling
 from fleetwarden.cloud.errors import CloudError
+from fleetwarden.cloud.pools.scale_set_health import parse_repair_state
 from fleetwarden.cloud.pools.scale_set_json import parse_member, parse_scale_set
 from fleetwarden.cloud.signals.metric_query import parse_metric
 from fleetwarden.model.resource import ResourceId
@@ -97,7 +98,7 @@ def test_a_protected_member(recorded):
 def test_instance_views(recorded, name, phase, unhealthy):
     member = {"instanceId": "0", "properties": {"instanceView": recorded(name)[0]["body"]}}
     read = parse_member(member, False)
-    assert (read.phase, read.unhealthy) == (phase, unhealthy)
+    assert (read.phase, read.health == "unhealthy") == (phase, unhealthy)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +114,16 @@ def test_plain_vms_as_a_flexible_set_lists_them(recorded, name, phase):
     body = recorded(name)[-1]["body"]
     read = parse_member(body, True)
     assert (read.id, read.phase, read.protected) == (body["name"], phase, None)
+
+
+def test_what_a_scale_set_says_of_health_repair_and_eviction(recorded):
+    reads = {name: parse_scale_set(recorded(name)[0]["body"], []) for name in SETS}
+    repaired = reads.pop("vmss-get-automatic-repairs")
+    assert (repaired.health_source, repaired.own_repairs) == (True, "running")
+    assert {(read.health_source, read.own_repairs) for read in reads.values()} == {(False, "off")}
+    assert [name for name, read in reads.items() if read.evictable] == ["vmss-get-spot"]
+    view = recorded("vmss-instanceview-repairs-suspended")[0]["body"]
+    assert parse_repair_state(view) == "suspended"
 
 
 def test_a_resize_shows_as_updating_until_it_ends(recorded):

@@ -6,17 +6,18 @@ from hypothesis import strategies as st
 from fleetwarden.decide import decide
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.signal import Point, Reading
-from fleetwarden.model.snapshot import Instance, Phase, Snapshot
+from fleetwarden.model.snapshot import Health, Instance, Phase, Snapshot
 from fleetwarden.model.state import Orders, PoolState, SizeOrder
 from tests.rig import MINUTE, START, resource, scale_set_id
 
 QUEUE = {"queue": resource("Microsoft.ServiceBus/namespaces/n/queues/q"), "target": 1}
+OURS = (Phase.SICK, Phase.REPAIRING, Phase.LEAVING)
 rarely = st.sampled_from([False] * 7 + [True])
 
 
 @st.composite
 def situations(draw, doubt=False):
-    phases = st.sampled_from([Phase.SERVING] * 20 + list(Phase))
+    phases = st.sampled_from([Phase.SERVING] * 20 + [each for each in Phase if each not in OURS])
     instances = tuple(
         Instance(
             str(n),
@@ -24,8 +25,9 @@ def situations(draw, doubt=False):
             f"web_{n}",
             draw(phases),
             zone=str(n % 3),
-            unhealthy=draw(rarely),
-            never_started=True,
+            health=Health.UNHEALTHY if draw(rarely) else Health.HEALTHY,
+            never_started=draw(rarely),
+            outdated=draw(rarely),
             protected=draw(rarely),
         )
         for n in range(draw(st.integers(0, 14)))
@@ -36,6 +38,8 @@ def situations(draw, doubt=False):
         instances={"min": least, "max": least + draw(st.integers(0, 14))},
         signals=[QUEUE, QUEUE],
         scale_in={"after": "0s"},
+        repair={"unhealthy_for": "0s", "steps": draw(st.sampled_from([["restart"], ["replace"]]))},
+        recycle_outdated=not doubt,
         disruption=draw(st.sampled_from(["20%", "100%", 2])),
     )
     good = Reading((Point(START, draw(st.integers(0, 20))),))
@@ -49,7 +53,7 @@ def situations(draw, doubt=False):
     )
     size = draw(st.none() | st.integers(0, 30))
     order = None if size is None else SizeOrder(since=START, floor=size, ceiling=size)
-    newborn = {each.uid: START - 60 * MINUTE for each in instances}
+    newborn = {each.uid: START - 60 * MINUTE for each in instances if each.phase is Phase.FAILED}
     return policy, snapshot, PoolState(orders=Orders(size=order), newborn=newborn)
 
 
@@ -77,23 +81,30 @@ def test_growth_never_lowers_capacity_or_passes_a_limit(situation):
         assert snapshot.capacity <= len(snapshot.instances)
 
 
+def touched(situation):
+    named = [member.id for removal in actions(situation, "remove") for member in removal.instances]
+    named += [repair.instance.id for repair in actions(situation, "repair")]
+    assert len(named) == len(set(named))
+    return [each for each in situation[1].instances if each.id in named]
+
+
+def is_well(instance):
+    return instance.phase is Phase.SERVING and instance.health is Health.HEALTHY
+
+
 @settings(max_examples=400)
 @given(situations())
-def test_removal_spares_the_protected_the_minimum_and_the_budget(situation):
+def test_nothing_touches_the_protected_the_minimum_or_more_than_the_budget(situation):
     policy, snapshot, _ = situation
-    for removal in actions(situation, "remove"):
-        named = {member.id for member in removal.instances}
-        gone = [each for each in snapshot.instances if each.id in named]
-        assert len(gone) == len(removal.instances)
-        assert not any(each.protected for each in gone)
-        assert len(gone) + count(snapshot, Phase.DELETING) <= policy.budget(len(snapshot.instances))
-        well = {i.id for i in snapshot.instances if i.phase is Phase.SERVING and not i.unhealthy}
-        assert len(well - named) >= min(len(well), policy.instances.min)
+    gone = touched(situation)
+    assert not any(each.protected for each in gone)
+    budget = policy.budget(len(snapshot.instances)) - count(snapshot, Phase.DELETING)
+    assert len(gone) <= max(0, budget)
+    well = [each for each in snapshot.instances if is_well(each)]
+    assert len(set(well) - set(gone)) >= min(len(well), policy.instances.min)
 
 
 @settings(max_examples=200)
 @given(situations(doubt=True))
-def test_doubt_never_shrinks(situation):
-    failed = {each.id for each in situation[1].instances if each.phase is Phase.FAILED}
-    for removal in actions(situation, "remove"):
-        assert {member.id for member in removal.instances} <= failed
+def test_doubt_never_takes_a_healthy_instance(situation):
+    assert not any(map(is_well, touched(situation)))

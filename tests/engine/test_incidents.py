@@ -72,7 +72,7 @@ async def test_an_outside_write_between_our_read_and_write_is_replanned(rig):
     report = await rig.once()
     assert [call.status for call in rig.azure.writes] == [412]
     assert web.capacity == 30
-    assert {"outdated", "outside_change"} <= codes(report)
+    assert {"refused", "outside_change"} <= codes(report)
     assert not report.failed
 
 

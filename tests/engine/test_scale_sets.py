@@ -39,7 +39,7 @@ async def test_deallocated_instances_are_neither_capacity_nor_against_the_maximu
 
 
 async def test_stopped_instances_count_against_the_maximum(rig):
-    web = rig.add(4, policy={"signals": [], "instances": {"min": 4, "max": 5}})
+    web = rig.add(4, policy={"signals": [], "repair": False, "instances": {"min": 4, "max": 5}})
     web.vms[0].power = web.vms[1].power = "stopped"
     last = (await rig.run(6))[-1]
     assert rig.capacities == [5]
@@ -151,9 +151,8 @@ async def test_mass_failure_holds_scale_in(rig):
 async def test_an_instance_that_once_served_is_not_deleted_for_having_failed(rig):
     web = rig.add(3, policy={"signals": [], "instances": {"min": 3, "max": 3}})
     web.vms[0].provisioning, web.vms[0].power = "Failed", "stopped"
-    last = (await rig.run(15))[-1]
-    assert not rig.azure.writes
-    assert says(last, "1 failed")
+    await rig.run(15)
+    assert (rig.deletes, rig.repairs, len(web.serving)) == ([], [("start", "0")], 3)
 
 
 async def test_a_warming_instance_counts_as_booting(rig):

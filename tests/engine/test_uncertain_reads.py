@@ -51,7 +51,7 @@ async def test_failures_are_backed_off_even_when_operations_cannot_be_polled(rig
     web.fail_growth = "AllocationFailed"
     rig.azure.inject(Fault(path="/operations/", status=403))
     reports = await rig.run(9)
-    assert len(rig.capacities) == 3
+    assert rig.capacities == [6, 8]
     assert "poll_denied" in alerts(reports[1])
 
 
@@ -98,7 +98,8 @@ async def test_an_old_vm_that_failed_to_start_is_made_up_for_and_not_deleted(rig
     vm = web.vms[0]
     vm.provisioning, vm.power, vm.error_code = "Failed", power, "AllocationFailed"
     await rig.run(15)
-    assert (len(web.serving) >= 4, rig.deletes) == (True, [])
+    assert len(web.serving) == 4
+    assert vm in web.vms
 
 
 async def test_a_journal_outage_does_not_stop_scaling(rig, monkeypatch, caplog):

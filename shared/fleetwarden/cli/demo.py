@@ -13,10 +13,10 @@ from typing import Annotated
 import typer
 
 from fleetwarden.cli import common
+from fleetwarden.cli.demo_twists import TWISTS
 from fleetwarden.config.trace import read_trace
 from fleetwarden.engine import open_engine
 from fleetwarden.model.base import ConfigError
-from fleetwarden.model.envelope import Envelope
 from fleetwarden.model.settings import Settings
 from fleetwarden.model.units import DAY, MINUTE, show_duration
 from fleetwarden.report.story import Story
@@ -36,10 +36,9 @@ pools:
     instances: {{min: {MINIMUM}, max: {MAXIMUM}}}
     signals:
       - {{metric: Percentage CPU, target: {TARGET}}}
+    repair: {{steps: [restart, reimage, replace]}}
 """
 PEAK_BUSY_VMS = 20
-REQUEST = b'{"pool": "web", "action": "scale", "at_least": 40, "ttl": "1h", "reason": "launch"}'
-REQUEST_AFTER = DAY * 3 / 4
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def demo(
     story = Story(common.make_console(), TARGET / 100, waits)
     story.begin(
         f"Simulated Azure, {show_duration(traffic.minutes * MINUTE)} of {traffic.label}.",
-        f"One scale set in three zones, {MINIMUM} to {MAXIMUM} VMs, CPU target {TARGET}%.",
+        f"One Spot scale set in three zones, {MINIMUM} to {MAXIMUM} VMs, CPU target {TARGET}%.",
     )
     common.start_logging(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
@@ -98,17 +97,23 @@ def _measured(path: Path, minutes: int) -> Traffic:
 async def _run(traffic: Traffic, config: Path, story: Story) -> None:
     azure = SimulatedAzure(traffic.start)
     size = max(MINIMUM, min(MAXIMUM, math.ceil(traffic.busy_vms(traffic.start) * 100 / TARGET)))
-    web = azure.add_scale_set(RESOURCE, size, zones=("1", "2", "3"), demand=traffic.busy_vms)
+    web = azure.add_scale_set(
+        RESOURCE,
+        size,
+        zones=("1", "2", "3"),
+        demand=traffic.busy_vms,
+        spot="Delete",
+        health_extension=True,
+    )
     async with serve(azure) as endpoint:
         settings = Settings(str(config), str(config.parent / "state"), endpoint=endpoint)
         async with open_engine(settings, clock=lambda: azure.now) as engine:
             for minute in story.progress(traffic.minutes):
                 azure.advance_to(traffic.start + minute * MINUTE)
                 story.decided((await engine.run_pass()).pools["web"])
-                if minute * MINUTE == REQUEST_AFTER:
-                    azure.advance(MINUTE / 2)  # Between two ticks.
-                    if outcome := await engine.handle(Envelope(REQUEST, "launch-1")):
-                        story.requested(outcome)
+                if twist := TWISTS.get(minute * MINUTE):
+                    azure.advance(MINUTE * 3 / 4)  # Between two ticks.
+                    await twist(web, engine, story)
                 story.measured(
                     azure.now, traffic.busy_vms(azure.now), len(web.serving), len(web.vms)
                 )

@@ -25,7 +25,8 @@ Now = Annotated[
     str | None, typer.Option(metavar="TIME", help="The pass's clock. Only with --endpoint.")
 ]
 Message = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="First handle this request, as its queue would.")
+    Path | None,
+    typer.Option(metavar="FILE", help="First handle this request or VM event, as its queue would."),
 ]
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,8 @@ async def _keep_running(settings: Settings) -> None:
         )
         log.info("keeping %d pools, and taking %s", len(fleet.pools), requests)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(engine.mail.consume(engine.handle))
+            tasks.create_task(engine.mail.consume(engine.mail.requests, engine.handle))
+            tasks.create_task(engine.mail.consume(engine.mail.events, engine.handle_event))
             tasks.create_task(_tick(engine))
 
 

@@ -20,13 +20,14 @@ from fleetwarden.model.settings import Settings
 
 def send(
     action: Annotated[
-        str | None, typer.Argument(help="scale, release, protect, unprotect, pause or resume.")
+        str | None, typer.Argument(help="Such as scale, release, protect, restart or pause.")
     ] = None,
     pool: Annotated[str | None, typer.Argument(help="Leave out for the fleet-wide pause.")] = None,
     instances: Annotated[int | None, typer.Option(help="scale: to exactly this size.")] = None,
     by: Annotated[int | None, typer.Option(help="scale: by this step, up or down.")] = None,
     at_least: Annotated[int | None, typer.Option(help="scale: to this size or more.")] = None,
-    instance: Annotated[str | None, typer.Option(help="protect, unprotect: id or name.")] = None,
+    instance: Annotated[str | None, typer.Option(help="One instance's id or name.")] = None,
+    only: Annotated[str | None, typer.Option(help="pause, resume: repair alone.")] = None,
     ttl: Annotated[str | None, typer.Option(help="How long it holds, such as 2h.")] = None,
     reason: Annotated[str | None, typer.Option(help="Why, for the journal.")] = None,
     reply_to: Annotated[str | None, typer.Option(help="A queue for the outcome.")] = None,
@@ -42,6 +43,7 @@ def send(
         "by": by,
         "at_least": at_least,
         "instance": instance,
+        "only": only,
         "ttl": ttl,
         "reason": reason,
         "reply_to": reply_to,

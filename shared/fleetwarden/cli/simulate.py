@@ -58,6 +58,7 @@ def _add_pool(azure: SimulatedAzure, policy: Policy) -> None:
         policy.resource.path,
         min(AZURE_LIMIT, limits.clamp(1)),
         zones=("1", "2", "3"),
+        health_extension=True,
         demand=lambda at: peak * synthetic_demand(at),
     )
     for signal in policy.signals:

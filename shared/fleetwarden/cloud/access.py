@@ -66,6 +66,9 @@ class Azure:
         """An ARM resource. Plain JSON is many times faster to read than the SDK's models."""
         return as_json(await self.read(path, query))
 
+    async def post(self, path: str, query: Mapping[str, str]) -> None:
+        await self.send("arm", "POST", self._arm + path, query)
+
     async def follow(self, link: str) -> AsyncHttpResponse:
         """A link from an ARM reply. Whatever host it names, our token goes only to ARM."""
         parts = urlsplit(link)

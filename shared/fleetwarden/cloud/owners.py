@@ -10,16 +10,21 @@ from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import Ownership
 
 
-def managing_service(scale_set: Json) -> str | None:
-    """The service that a scale set belongs to, by the marks it leaves."""
-    tags = [tag.lower() for tag in scale_set.get("tags") or ()]
+def extension_marks(scale_set: Json) -> set[str]:
+    """The names, publishers and types of the extensions in its model."""
     profile = scale_set["properties"].get("virtualMachineProfile") or {}
-    marks = {
+    return {
         str(mark).lower()
         for extension in (profile.get("extensionProfile") or {}).get("extensions") or ()
         for details in [extension.get("properties") or {}]
         for mark in (extension.get("name"), details.get("publisher"), details.get("type"))
     }
+
+
+def managing_service(scale_set: Json) -> str | None:
+    """The service that a scale set belongs to, by the marks it leaves."""
+    tags = [tag.lower() for tag in scale_set.get("tags") or ()]
+    marks = extension_marks(scale_set)
     if "microsoft.aks" in marks or any(tag.startswith("aks-managed-") for tag in tags):
         return "it belongs to an AKS cluster"
     if marks & {"servicefabricnode", "servicefabriclinuxnode", "servicefabricmcnode"}:

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from fleetwarden.config.mistakes import describe, did_you_mean
 from fleetwarden.config.yaml_tree import Node, YamlError
 from fleetwarden.model.base import ConfigError, Value
+from fleetwarden.model.care import DrainPolicy, HealthPolicy, RepairPolicy
 from fleetwarden.model.policy import Fleet, Limits, Policy, ScaleIn
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.signal import SIGNAL_KINDS
@@ -19,14 +20,13 @@ MAX_REPORTED = 20
 _SECTIONS: dict[str | int, type[Value]] = {
     "instances": Limits,
     "scale_in": ScaleIn,
+    "health": HealthPolicy,
+    "repair": RepairPolicy,
+    "drain": DrainPolicy,
     **{f"<{kind}>": model for kind, model in SIGNAL_KINDS.items()},
 }
-# Ignoring one of these would delete machines in a way that the file forbids.
 _UNSUPPORTED = {
     "shortfall": "forecasting is not in this release; remove the key to track the target",
-    "drain": "drain hooks are not in this release; use the scale set's terminate notification",
-    "surge": "this release never exceeds max; remove the key",
-    "repair": "repair steps are not in this release; the key takes true or false",
 }
 
 
@@ -81,7 +81,7 @@ def _locate(error: ErrorDetails, root: Node) -> tuple[int, str]:
         path += f".{where[-1]}"
     elif where[-1] == "[key]":
         problem = "a name takes letters, digits, '.', '-' and '_', up to 80 of them"
-    elif kind in ("extra_forbidden", "bool_type") and len(where) > 2:
+    elif kind == "extra_forbidden" and len(where) > 2:
         problem = _UNSUPPORTED.get(str(where[-1]), problem)
     elif kind == "signal_kind" and isinstance(node.value, dict):
         problem += max((did_you_mean(key, SIGNAL_KINDS) for key in node.value), default="")

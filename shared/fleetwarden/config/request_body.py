@@ -2,19 +2,21 @@
 
 import base64
 import json
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from fleetwarden.config.mistakes import describe, did_you_mean, quoted
 from fleetwarden.model.base import FleetwardenError, Value
-from fleetwarden.model.request import Pause, Protect, Release, Request, Resume, Scale, Unprotect
+from fleetwarden.model.request import Request
 
 MAX_BYTES = 64 * 1024
 
 REQUEST: TypeAdapter[Request] = TypeAdapter(Request)
 _ACTIONS: dict[str, type[Value]] = {
-    model.__name__.lower(): model for model in (Scale, Release, Protect, Unprotect, Pause, Resume)
+    action: model
+    for model in get_args(get_args(Request)[0])
+    for action in get_args(model.model_fields["action"].annotation)
 }
 
 
@@ -23,8 +25,6 @@ class BadRequest(FleetwardenError):
 
 
 def read_fields(body: bytes) -> dict[str, Any]:
-    if len(body) > MAX_BYTES:
-        raise BadRequest(f"the body is over the limit of {MAX_BYTES // 1024} KB")
     fields = _object(body, "the body")
     return _unwrap(fields) if "specversion" in fields else fields
 
@@ -50,12 +50,19 @@ def parse_request(fields: dict[str, Any]) -> Request:
         raise BadRequest("; ".join(problems)) from None
 
 
-def _object(text: bytes | str, what: str) -> dict[str, Any]:
+def read_json(text: bytes | str, what: str) -> object:
+    if len(text) > MAX_BYTES:
+        raise BadRequest(f"{what} is over the limit of {MAX_BYTES // 1024} KB")
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
         json.dumps(document, ensure_ascii=False).encode()  # Half a surrogate pair cannot be stored.
     except (ValueError, RecursionError) as error:
         raise BadRequest(f"{what} is not valid JSON: {error}") from None
+    return document
+
+
+def _object(text: bytes | str, what: str) -> dict[str, Any]:
+    document = read_json(text, what)
     if not isinstance(document, dict):
         raise BadRequest(f"{what} must be one JSON object")
     return document

@@ -1,8 +1,8 @@
 """When to try again after Azure has refused or failed a write."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from fleetwarden.model.action import Action, Grow, Reason
+from fleetwarden.model.action import Action, Grow, Reason, Repair
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.state import Backoff, Operation, PoolState
 from fleetwarden.model.units import HOUR, MINUTE, show_time
@@ -15,16 +15,22 @@ ALERT_AFTER_FAILURES = 3
 _NEED_A_PERSON = (Cause.QUOTA, Cause.ALLOCATION, Cause.DENIED, Cause.REFUSED)
 
 
+def wait_after(failures: int) -> timedelta:
+    doublings = min(failures - 1, 10)
+    return min(LONGEST_WAIT, FIRST_WAIT * (1 << doublings))
+
+
 def back_off(state: PoolState, action: Action, failure: Failure, now: datetime) -> PoolState:
+    if isinstance(action, Repair):
+        return state  # A step that failed has been tried, and the ladder goes on.
     if failure.cause in (Cause.CHANGED, Cause.PREEMPTED):
         return state  # Another write got in first; a fresh read is all it takes.
     previous = state.backoffs.get(action.kind)
     failures = previous.failures + 1 if previous else 1
-    wait = min(LONGEST_WAIT, FIRST_WAIT * 2 ** min(failures - 1, 10))
     backoff = Backoff(
         failure=failure,
         failures=failures,
-        until=failure.retry_at or now + wait,
+        until=failure.retry_at or now + wait_after(failures),
         allowance=_fits_quota(action, failure),
     )
     return state.but(backoffs=state.backoffs | {action.kind: backoff})

@@ -8,8 +8,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from fleetwarden.decide.operations import READ_LAG, unseen_growth
-from fleetwarden.model.action import Grow, Remove
+from fleetwarden.decide.operations import READ_LAG, removals, repairs_under_way, unseen_growth
+from fleetwarden.model.action import Grow
+from fleetwarden.model.instance_state import Case
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.snapshot import Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState, Stage
@@ -18,6 +19,7 @@ from fleetwarden.model.state import PoolState, Stage
 MAX_OVERPROVISION = 0.5
 MIN_OVERPROVISION = 2
 
+_ILL = (Phase.SICK, Phase.REPAIRING, Phase.FAILED, Phase.STOPPED)
 _TAKEN = (Stage.ACCEPTED, Stage.FINISHED)
 
 
@@ -31,6 +33,12 @@ class Census:
     """Listed beyond the capacity, such as overprovisioned and surge instances."""
     unborn: int
     """Capacity that a failed growth left with no instance."""
+    unborn_at_most: int
+    """While instances are leaving, that gap cannot be measured, and this remembers it."""
+    lost: int
+    """Instances that we did not choose to lose, and so make up for."""
+    suspect: int
+    """Sick instances that a mass failure keeps us from making up for."""
     mismatch: str | None
     """Set when nothing explains the gap between the capacity and the list."""
 
@@ -38,7 +46,7 @@ class Census:
     def size(self) -> int:
         """Instances that are serving, or may soon be."""
         listed = sum(self.counts[phase] for phase in (Phase.SERVING, Phase.BOOTING, Phase.UNKNOWN))
-        return max(0, listed + self.arriving - self.extra)
+        return max(0, listed + self.suspect + self.arriving - self.extra)
 
     @property
     def allocated(self) -> int:
@@ -48,28 +56,33 @@ class Census:
         return [instance for instance in self.instances if instance.phase is phase]
 
 
-def take_census(policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime) -> Census:
+def take_census(
+    policy: Policy, snapshot: Snapshot, state: PoolState, doomed: set[str], now: datetime
+) -> Census:
+    """`doomed` instances are under notice of removal."""
     growths = [
         op
         for op in state.operations
         if isinstance(op.action, Grow) and op.stage is not Stage.MISSING
     ]
-    removals = {
-        member.uid: operation.stage
-        for operation in state.operations
-        if isinstance(operation.action, Remove)
-        for member in operation.action.instances
-    }
-    instances = tuple(
-        _as_it_stands(
-            instance, removals.get(instance.uid), instance.uid in state.newborn, policy.warm_up, now
-        )
-        for instance in snapshot.instances
-    )
+    removing, repairing = removals(state), repairs_under_way(state, now)
+
+    def standing(instance: Instance) -> Instance:
+        case = state.cases.get(instance.uid)
+        phase = instance.phase
+        if removing.get(instance.uid) in _TAKEN:
+            phase = Phase.DELETING
+        elif instance.uid in repairing and phase is not Phase.DELETING:
+            phase = Phase.REPAIRING if case and case.down else Phase.BOOTING
+        elif phase is not Phase.DELETING:
+            phase = _by_health(instance, case, instance.uid in doomed, policy.warm_up, now)
+        return instance if phase is instance.phase else replace(instance, phase=phase)
+
+    instances = tuple(map(standing, snapshot.instances))
     counts = Counter(instance.phase for instance in instances)
     listed, capacity = len(instances), snapshot.capacity
 
-    departed = len(removals.keys() - {instance.uid for instance in instances})
+    departed = len(removing.keys() - {instance.uid for instance in instances})
     missing = max(0, capacity - listed - departed)
     growth_failed = bool(growths) and growths[-1].stage is Stage.FAILED
     unborn = missing if growth_failed else min(missing, state.unborn)
@@ -82,16 +95,26 @@ def take_census(policy: Policy, snapshot: Snapshot, state: PoolState, now: datet
     too_few = missing > unborn and not (growths or snapshot.updating)
     too_many = extra > spares and not (snapshot.upgrading or unseen)
     mismatch = f"the capacity is {capacity} but {listed} instances are listed"
+    ill = sum(counts[phase] for phase in _ILL) if policy.repair.enabled else 0
+    held = state.breaker and not state.breaker.trusted
+    suspect = max(0, ill - state.breaker.make_up) if state.breaker and held else 0
+    taken = sum(
+        i.phase is Phase.DELETING and i.uid in doomed and i.uid not in removing for i in instances
+    )
+    measurable = not (state.operations or counts[Phase.DELETING])
     census = Census(
         instances,
         counts,
         arriving=missing - unborn + (0 if growth_failed else unseen),
         extra=extra,
         unborn=unborn,
+        unborn_at_most=unborn if measurable else max(state.unborn, unborn),
+        lost=ill + counts[Phase.LEAVING] + taken,
+        suspect=suspect,
         mismatch=mismatch if too_few or too_many else None,
     )
     # Instances on their way out can hide, in the counts, ones that are not listed yet.
-    if growths and (removals or counts[Phase.DELETING]) and not growth_failed:
+    if growths and (removing or counts[Phase.DELETING]) and not growth_failed:
         latest = growths[-1]
         if isinstance(latest.action, Grow) and now - latest.started < READ_LAG:
             hidden = max(0, latest.action.size - census.size)
@@ -99,14 +122,16 @@ def take_census(policy: Policy, snapshot: Snapshot, state: PoolState, now: datet
     return census
 
 
-def _as_it_stands(
-    instance: Instance, removal: Stage | None, newborn: bool, warm_up: timedelta, now: datetime
-) -> Instance:
-    if removal in _TAKEN:
-        return replace(instance, phase=Phase.DELETING)
-    if newborn and instance.failed and instance.phase is Phase.DEALLOCATED:
-        return replace(instance, phase=Phase.FAILED)  # As a failed allocation leaves it.
+def _by_health(
+    instance: Instance, case: Case | None, doomed: bool, warm_up: timedelta, now: datetime
+) -> Phase:
+    phase = instance.phase
+    if phase not in (Phase.SERVING, Phase.BOOTING, Phase.UNKNOWN):
+        # A failed allocation leaves an instance deallocated, and only that has a symptom.
+        return Phase.FAILED if case and case.symptom and phase is Phase.DEALLOCATED else phase
+    if case and case.down:
+        return Phase.SICK
+    if doomed or (case and case.retiring and phase is Phase.SERVING):
+        return Phase.LEAVING
     cold = warm_up and instance.created and now - instance.created < warm_up
-    if cold and instance.phase is Phase.SERVING:
-        return replace(instance, phase=Phase.BOOTING)
-    return instance
+    return Phase.BOOTING if cold and phase is Phase.SERVING else phase

@@ -1,5 +1,6 @@
 """How many instances stood behind a point, and whether they all reported."""
 
+import math
 from datetime import datetime
 
 from fleetwarden.decide.census import Census
@@ -16,11 +17,18 @@ JUST_ARRIVED = 10 * MINUTE
 HEADCOUNTS_KEPT = 4 * HOUR
 MAX_HEADCOUNTS = 300
 
+
 Heads = dict[Point, Headcount]
 
 
-def count_heads(state: PoolState, census: Census, now: datetime) -> PoolState:
-    least = census.counts[Phase.SERVING]
+def count_heads(state: PoolState, census: Census, excused: set[str], now: datetime) -> PoolState:
+    # One that looks unhealthy may or may not be working. If most do, they probably are.
+    least = sum(
+        instance.phase in (Phase.SERVING, Phase.LEAVING, Phase.SICK)
+        and bool(state.breaker or not state.case(instance.uid).symptom)
+        and instance.uid not in excused
+        for instance in census.instances
+    )
     most = census.allocated - census.counts[Phase.STOPPED] - census.counts[Phase.FAILED]
     history = [headcount for headcount in state.headcounts if headcount.since <= now]
     if not history:  # With no record, the newest instances may not be in the metrics yet.
@@ -63,3 +71,14 @@ def whole_points(
     ]
     fullest = max(seen, key=lambda each: (each.samples / each.instances, each.at), default=None)
     return whole, fullest
+
+
+def by_samples(
+    point: Point, heads: Headcount, coverage: Coverage, *, trust_health: bool
+) -> Headcount:
+    """The samples tell how many of the doubtful instances were really at work."""
+    if point.samples is None:
+        return heads
+    reporting = max(1, math.ceil(point.samples * coverage.instances / coverage.samples))
+    least = heads.least if trust_health else min(heads.least, reporting)
+    return heads.but(least=least, most=max(heads.least, min(heads.most, reporting)))

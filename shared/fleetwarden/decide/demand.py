@@ -8,7 +8,7 @@ one, so a pool never chases its own changes.
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from fleetwarden.decide.coverage import heads_between, whole_points
+from fleetwarden.decide.coverage import by_samples, heads_between, whole_points
 from fleetwarden.model.action import Reason
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.signal import Point, Reading, Signal
@@ -63,6 +63,11 @@ def answer(
         for point in reading.points
     }
     points, coverage = whole_points(heads, known, now)
+    if coverage and not total:
+        heads = {
+            point: by_samples(point, count, coverage, trust_health=not state.breaker)
+            for point, count in heads.items()
+        }
     problem = reading.problem
     if not points or _age(points[-1], reading, now) > STALE_AFTER + reading.grain:
         points, problem = list(reading.points), "is partial: much of it has stopped reporting"

@@ -1,60 +1,90 @@
 """Growth: in one step, from a checked read, and never to a lower capacity."""
 
-from fleetwarden.decide import backoff
+from fleetwarden.decide import backoff, launches
+from fleetwarden.decide.census import Census
 from fleetwarden.decide.operations import is_unconfirmed
-from fleetwarden.decide.situation import Move, Situation, wait
-from fleetwarden.model.action import Grow, Reason
+from fleetwarden.decide.situation import Plan, Situation
+from fleetwarden.model.action import Grow
 from fleetwarden.model.failure import Cause
-from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.snapshot import Phase, Snapshot
+
+_IDLE = (Phase.SICK, Phase.REPAIRING, Phase.LEAVING, Phase.FAILED, Phase.STOPPED, Phase.DELETING)
 
 
-def room(situation: Situation) -> int:
-    """How many more instances `instances.max` allows."""
-    census, capacity = situation.census, situation.snapshot.capacity
-    parked, most = census.counts[Phase.DEALLOCATED], situation.policy.instances.max
-    if capacity - parked > most:
+def room(policy: Policy, snapshot: Snapshot, census: Census) -> int:
+    """How many more instances the policy allows. Demand never asks for the surge."""
+    parked, most = census.counts[Phase.DEALLOCATED], policy.instances.max + policy.instances.surge
+    if snapshot.capacity - parked > most:
         return 0  # Even the present capacity, written again, could pass the maximum.
-    return most - max(census.allocated - census.extra, capacity - census.unborn - parked)
+    return most - max(census.allocated - census.extra, snapshot.capacity - census.unborn - parked)
 
 
-def grow(situation: Situation) -> Move:
+def is_blocked(situation: Situation) -> bool:
+    """Whether the pool is short, and cannot grow until an instance makes way."""
+    snapshot, census = situation.snapshot, situation.census
+    held = situation.state.backoffs.get("grow")
+    full = min(room(situation.policy, snapshot, census), snapshot.limit - snapshot.capacity) <= 0
+    no_quota = held is not None and held.failure.cause is Cause.QUOTA
+    return situation.sizing.need > census.size and (full or no_quota)
+
+
+def plan_growth(situation: Situation, plan: Plan) -> None:
     snapshot, census, state = situation.snapshot, situation.census, situation.state
-    short = situation.sizing.need - census.size
+    need, short = situation.sizing.need, situation.sizing.need - census.size
+    if short <= 0:
+        return
     if any(is_unconfirmed(operation, snapshot, situation.now) for operation in state.operations):
-        return wait("unconfirmed", f"{short} short, but our last write does not show yet")
+        plan.say("unconfirmed", f"{short} short, but our last write does not show yet")
+        return
 
+    limits = Plan(budget=0, spare=0)
     base = snapshot.capacity - census.unborn
-    count, reasons = _within_limits(situation, short, base)
-    if held := state.backoffs.get("grow"):
-        reasons.append(backoff.explain(held, situation.now))
-        if held.failure.cause is Cause.QUOTA and (parked := census.counts[Phase.DEALLOCATED]):
-            text = f"{parked} deallocated instances may be holding quota"
-            reasons.append(Reason(code="deallocated", text=text))
-        if situation.now < held.until:
-            count = min(count, held.allowance)
-    if count <= 0:
-        return Move((Reason(code="short", text=f"{short} short"), *reasons))
-
+    count = min(
+        _within_limits(situation, limits, short, base), _within_backoffs(situation, limits, short)
+    )
     capacity = max(snapshot.capacity, base + count)
-    if capacity < snapshot.capacity + census.extra:
-        return wait("extra_instances", f"{short} short, but {census.extra} spares are still listed")
-    text = f"it needs {situation.sizing.need} and has {census.size} serving or on the way"
-    action = Grow(count=count, capacity=capacity, size=census.size + count, etag=snapshot.etag)
-    return Move((Reason(code="grow", text=text), *reasons), action)
-
-
-def _within_limits(situation: Situation, short: int, base: int) -> tuple[int, list[Reason]]:
-    ours, azures = room(situation), situation.snapshot.limit - base
-    if short <= min(ours, azures):
-        return short, []
-    counts = situation.census.counts
-    if azures < ours:
-        text = (
-            f"Azure allows this pool {situation.snapshot.limit} instances, "
-            f"and {counts[Phase.DEALLOCATED]} deallocated ones count"
+    if count <= 0:
+        plan.say("short", f"{short} short")
+    elif capacity < snapshot.capacity + census.extra:
+        plan.say("extra_instances", f"{short} short, but {census.extra} spares are still listed")
+    else:
+        plan.say("grow", f"it needs {need} and has {census.size} serving or on the way")
+        plan.actions.append(
+            Grow(count=count, capacity=capacity, size=census.size + count, etag=snapshot.etag)
         )
-        return azures, [Reason(code="azure_limit", text=text, alert=True)]
-    idle = [f"{counts[p]} {p}" for p in (Phase.FAILED, Phase.STOPPED, Phase.DELETING) if counts[p]]
-    text = f"instances.max leaves room for {max(0, ours)} more"
-    text += f", counting {' and '.join(idle)}" if idle else ""
-    return ours, [Reason(code="no_room", text=text, alert=not counts[Phase.DELETING])]
+    plan.reasons += limits.reasons
+
+
+def _within_limits(situation: Situation, plan: Plan, short: int, base: int) -> int:
+    snapshot, counts = situation.snapshot, situation.census.counts
+    ours, azures = room(situation.policy, snapshot, situation.census), snapshot.limit - base
+    if azures < min(ours, short):
+        parked = f"{counts[Phase.DEALLOCATED]} deallocated ones count"
+        plan.say(
+            "azure_limit",
+            f"Azure allows this pool {snapshot.limit} instances, and {parked}",
+            alert=True,
+        )
+    elif ours < short:
+        idle = " and ".join(f"{counts[phase]} {phase}" for phase in _IDLE if counts[phase])
+        text = f"instances.max leaves room for {max(0, ours)} more" + (
+            f", counting {idle}" if idle else ""
+        )
+        plan.say("no_room", text, alert=not (counts[Phase.DELETING] or counts[Phase.REPAIRING]))
+    return min(short, ours, azures)
+
+
+def _within_backoffs(situation: Situation, plan: Plan, count: int) -> int:
+    state, census, now = situation.state, situation.census, situation.now
+    if held := state.backoffs.get("grow"):
+        plan.reasons.append(backoff.explain(held, now))
+        if held.failure.cause is Cause.QUOTA and (parked := census.counts[Phase.DEALLOCATED]):
+            plan.say("deallocated", f"{parked} deallocated instances may be holding quota")
+        if now < held.until:
+            count = min(count, held.allowance)
+    if launches.are_failing(state):
+        allowed, reason = launches.allowance(state, census, now)
+        plan.reasons.append(reason)
+        count = min(count, allowed)
+    return count

@@ -8,9 +8,10 @@ recorded ──> accepted ──> finished ──> forgotten once reads show it
 
 from datetime import datetime
 
-from fleetwarden.decide.backoff import back_off, recover
-from fleetwarden.model.action import Action, Grow, Reason, Remove
+from fleetwarden.decide.backoff import back_off, recover, wait_after
+from fleetwarden.model.action import Action, Grow, Reason, Remove, Repair
 from fleetwarden.model.failure import Cause, Failure
+from fleetwarden.model.instance_state import Case
 from fleetwarden.model.snapshot import Phase, Progress, Snapshot
 from fleetwarden.model.state import Operation, PoolState, Stage
 from fleetwarden.model.units import MINUTE, show_duration, show_time
@@ -20,6 +21,7 @@ SEND_WITHIN = MINUTE
 READ_LAG = 5 * MINUTE
 """How far behind Azure's reads are assumed to be, at worst."""
 STUCK_AFTER = 30 * MINUTE
+REFUSALS_A_STEP = 2
 
 _UNANSWERED = (Stage.RECORDED, Stage.MISSING)
 
@@ -49,7 +51,63 @@ def refused(state: PoolState, operation: Operation, failure: Failure, now: datet
     if failure.cause is not Cause.UNKNOWN:
         others = tuple(other for other in state.operations if other.id != operation.id)
         state = state.but(operations=others)
+    if isinstance(operation.action, Repair):
+        return _repair_refused(state, operation.action, failure, now)
     return back_off(state, operation.action, failure, now)
+
+
+def _repair_refused(state: PoolState, action: Repair, failure: Failure, now: datetime) -> PoolState:
+    """One instance's refusal holds up no other. A step that Azure keeps refusing is passed over."""
+    case = state.case(action.instance.uid)
+    refusals = case.refusals + 1
+    case = case.but(refusals=refusals, retry_at=failure.retry_at or now + wait_after(refusals))
+    if failure.cause in (Cause.REFUSED, Cause.CONFLICT) and refusals >= REFUSALS_A_STEP:
+        case = case.but(tried=action.step, repaired=now, refusals=0, retry_at=None)
+    return state.but(cases=state.cases | {action.instance.uid: case})
+
+
+def removals(state: PoolState) -> dict[str, Stage]:
+    return {
+        member.uid: operation.stage
+        for operation in state.operations
+        if isinstance(operation.action, Remove)
+        for member in operation.action.instances
+    }
+
+
+def repairs_under_way(state: PoolState, now: datetime) -> set[str]:
+    """A stuck one no longer counts, so that it keeps nothing from being repaired."""
+    return {
+        operation.action.instance.uid
+        for operation in state.operations
+        if isinstance(operation.action, Repair) and now - operation.started < STUCK_AFTER
+    }
+
+
+def occupied(state: PoolState, now: datetime) -> set[str]:
+    """The instances that an operation of ours is busy with."""
+    return repairs_under_way(state, now) | removals(state).keys()
+
+
+def note_repairs(state: PoolState, now: datetime) -> PoolState:
+    """Counts each step that Azure took, and ends the request for it."""
+    cases, requests = dict(state.cases), state.orders.repairs
+    for operation in state.operations:
+        action, age = operation.action, now - operation.started
+        if not isinstance(action, Repair) or age >= STUCK_AFTER:
+            continue
+        uid, taken = action.instance.uid, operation.stage is Stage.ACCEPTED
+        if taken:
+            cases[uid] = cases.get(uid, Case()).but(
+                tried=action.step, repaired=now, refusals=0, retry_at=None
+            )
+        if taken or age > SEND_WITHIN:  # A request that may have been carried out is not repeated.
+            requests = {
+                key: order
+                for key, order in requests.items()
+                if order.uid != uid or order.since > operation.started
+            }
+    return state.but(cases=cases, orders=state.orders.but(repairs=requests))
 
 
 def unseen_growth(operation: Operation, snapshot: Snapshot) -> int:
@@ -66,7 +124,7 @@ def is_unconfirmed(operation: Operation, snapshot: Snapshot, now: datetime) -> b
     action = operation.action
     if isinstance(action, Grow):
         return operation.stage is Stage.RECORDED or unseen_growth(operation, snapshot) > 0
-    taken = operation.stage in (Stage.ACCEPTED, Stage.FINISHED)
+    taken = isinstance(action, Remove) and operation.stage in (Stage.ACCEPTED, Stage.FINISHED)
     return taken and now - operation.started < READ_LAG and not _took_effect(action, snapshot)
 
 
@@ -132,6 +190,8 @@ def _progress(operation: Operation, snapshot: Snapshot) -> Progress:
         return polled
     if operation.poll_url and (polled is None or polled.cause is Cause.THROTTLED):
         return Progress(done=False)
+    if isinstance(operation.action, Repair):
+        return Progress(done=Phase.BOOTING not in _named(operation.action, snapshot))
     # With no status to go by, the pool itself says whether it is still being changed.
     if snapshot.updating or unseen_growth(operation, snapshot):
         return Progress(done=False)
@@ -141,8 +201,9 @@ def _progress(operation: Operation, snapshot: Snapshot) -> Progress:
     return Progress(done=True, failure=failure if snapshot.failed else None)
 
 
-def _named(action: Remove, snapshot: Snapshot) -> list[Phase]:
-    uids = {member.uid for member in action.instances}
+def _named(action: Remove | Repair, snapshot: Snapshot) -> list[Phase]:
+    members = action.instances if isinstance(action, Remove) else [action.instance]
+    uids = {member.uid for member in members}
     return [instance.phase for instance in snapshot.instances if instance.uid in uids]
 
 
@@ -151,11 +212,14 @@ def _took_effect(action: Action, snapshot: Snapshot) -> bool:
         return snapshot.capacity >= action.capacity and (
             snapshot.etag is None or snapshot.etag != action.etag
         )
-    return all(phase is Phase.DELETING for phase in _named(action, snapshot))
+    shown = Phase.DELETING if isinstance(action, Remove) else Phase.BOOTING
+    return all(phase is shown for phase in _named(action, snapshot))
 
 
 def _is_open(operation: Operation, snapshot: Snapshot, now: datetime) -> bool:
     action = operation.action
+    if isinstance(action, Repair) and (operation.finished or not _named(action, snapshot)):
+        return False
     if operation.stage is Stage.ACCEPTED:
         return True
     if operation.stage in _UNANSWERED:

@@ -3,20 +3,15 @@
 from datetime import datetime
 
 from fleetwarden.decide.census import Census
+from fleetwarden.decide.names import instance_key
 from fleetwarden.model.action import Reason
 from fleetwarden.model.policy import Limits, Policy
-from fleetwarden.model.state import Order, Orders, Protection, SizeOrder
+from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.state import Order, Orders, Protection, RepairOrder, SizeOrder
 from fleetwarden.model.units import MINUTE, show_time
 
 # A new instance can be protected before any list shows it, and a list can skip one.
 UNLISTED_GRACE = 10 * MINUTE
-
-
-def instance_key(policy: Policy, text: str) -> str:
-    """One spelling for an instance's id, name and resource id."""
-    name = text.rstrip("/").rpartition("/")[2].lower()
-    suffix = name.removeprefix(f"{policy.resource.name.lower()}_")
-    return suffix if suffix.isdecimal() else name
 
 
 def describe_term(order: Order) -> str:
@@ -44,10 +39,16 @@ def refresh(
     orders: Orders, policy: Policy, census: Census, now: datetime
 ) -> tuple[Orders, list[Reason]]:
     events = []
-    for name, order in ("size", orders.size), ("pause", orders.pause):
+    for name, order in (
+        ("size", orders.size),
+        ("pause", orders.pause),
+        ("repair_pause", orders.repair_pause),
+    ):
         if order and not order.holds(now):
             orders = orders.but(**{name: standing_size(orders, now) if name == "size" else None})
-            events.append(Reason(code="request_ended", text=f"the {name} request has ended"))
+            events.append(
+                Reason(code="request_ended", text=f"the {name.replace('_', ' ')} request has ended")
+            )
     if orders.size and orders.size.step and not census.mismatch:
         orders = orders.but(size=_take_step(orders.size, census.size, policy.instances))
 
@@ -65,7 +66,27 @@ def refresh(
             events.append(
                 Reason(code="request_ended", text=f"the protection of instance {key} has ended")
             )
-    return orders.but(protected=protected), events
+    repairs, dropped = _refresh_repairs(orders.repairs, uids, census, now)
+    return orders.but(protected=protected, repairs=repairs), events + dropped
+
+
+def _refresh_repairs(
+    repairs: dict[str, RepairOrder], uids: dict[str, str], census: Census, now: datetime
+) -> tuple[dict[str, RepairOrder], list[Reason]]:
+    deleting = {instance.uid for instance in census.having(Phase.DELETING)}
+    standing, events = {}, []
+    for key, order in repairs.items():
+        uid, what = uids.get(key), f"the request to {order.step or 'repair'} instance {key}"
+        if not order.holds(now):
+            events.append(Reason(code="request_ended", text=f"{what} expired undone", alert=True))
+        elif uid is None and census.mismatch:
+            standing[key] = order
+        elif uid is None and order.uid is None:
+            text = f"{what} is dropped: the pool has no such instance"
+            events.append(Reason(code="no_such_instance", text=text, alert=True))
+        elif uid is not None and order.uid in (None, uid) and uid not in deleting:
+            standing[key] = order.but(uid=uid)
+    return standing, events
 
 
 def describe_unbound(orders: Orders) -> list[Reason]:

@@ -4,15 +4,27 @@ import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 
-from fleetwarden.decide.orders import describe_size, describe_term, instance_key, standing_size
+from fleetwarden.decide.names import instance_key
+from fleetwarden.decide.orders import describe_size, describe_term, standing_size
+from fleetwarden.model.care import Step
 from fleetwarden.model.policy import Policy
-from fleetwarden.model.request import Pause, Protect, Release, Request, Resume, Scale, Verdict
-from fleetwarden.model.state import Order, Orders, Protection, SizeOrder
+from fleetwarden.model.request import (
+    Hold,
+    Mend,
+    Pause,
+    Protect,
+    Release,
+    Request,
+    Resume,
+    Scale,
+    Verdict,
+)
+from fleetwarden.model.state import Order, Orders, Protection, RepairOrder, SizeOrder
 from fleetwarden.model.units import DAY, show_time
 
 MAX_REMEMBERED = 1000
 REMEMBERED_FOR = 7 * DAY
-MAX_PROTECTED = 2000
+MAX_NAMED = 2000
 
 
 @dataclass(frozen=True)
@@ -49,8 +61,9 @@ def admit(
     if newest > sent:
         detail = f"a newer request, of {show_time(newest)}, takes precedence"
         return Admission(orders, Verdict.SUPERSEDED, detail)
-    if isinstance(request, Protect) and len(orders.protected) >= MAX_PROTECTED:
-        return Admission(orders, Verdict.REJECTED, f"{MAX_PROTECTED} instances are protected")
+    named = len(orders.protected) + len(orders.repairs)
+    if isinstance(request, Protect | Hold | Mend) and named >= MAX_NAMED:
+        return Admission(orders, Verdict.REJECTED, f"requests already name {MAX_NAMED} instances")
 
     latest = orders.latest | {subject: max(sent, orders.latest.get(subject, sent))}
     orders, detail = _apply(orders.but(latest=latest), request, order, policy, now)
@@ -67,13 +80,18 @@ def _remember(orders: Orders, digest: str, sent: datetime, now: datetime) -> Ord
 
 def _subjects(request: Request, policy: Policy | None) -> tuple[str, tuple[str, ...]]:
     """What a request is about, and the subjects on which a newer request overrides it."""
+    if isinstance(request, Pause | Resume) and request.only:
+        return "repair pause", ("repair pause", "pause") if isinstance(request, Pause) else (
+            "repair pause",
+        )
     if isinstance(request, Pause | Resume) or policy is None:
         return "pause", ("pause",)
     if isinstance(request, Scale) and request.by:
         return "step", ("size",)  # Steps add up in any order.
     if isinstance(request, Scale | Release):
         return "size", ("size", "step")
-    subject = f"instance {instance_key(policy, request.instance)}"
+    about = "repair" if isinstance(request, Mend) else "instance"
+    subject = f"{about} {instance_key(policy, request.instance)}"
     return subject, (subject,)
 
 
@@ -81,25 +99,41 @@ def _apply(
     orders: Orders, request: Request, order: Order, policy: Policy | None, now: datetime
 ) -> tuple[Orders, str]:
     if isinstance(request, Pause):
+        if request.only:
+            return orders.but(repair_pause=order), f"repair is paused{describe_term(order)}"
         return orders.but(pause=order), f"paused{describe_term(order)}"
-    if isinstance(request, Resume) or policy is None:
-        whose = "this pool's own pause" if policy else "the pause of every pool"
-        other = "a pause of every pool" if policy else "a single pool's own pause"
-        done = "is lifted" if orders.pause else "was not in force"
-        return orders.but(pause=None), f"{whose} {done}; {other} is resumed separately"
+    if isinstance(request, Resume):
+        return _resume(orders, request, order, whole_fleet=policy is None)
+    assert policy is not None  # Only a pause or a resume can be for the whole fleet.
     if isinstance(request, Release):
         return orders.but(size=None), "the size follows the policy again"
     if isinstance(request, Scale):
         size = _size_order(request, order, standing_size(orders, now))
         return orders.but(size=size), describe_size(size, policy.instances)
     key = instance_key(policy, request.instance)
+    if isinstance(request, Mend):
+        step = None if request.action == "repair" else Step(request.action)
+        repairs = orders.repairs | {key: RepairOrder(**dict(order), step=step)}
+        return orders.but(repairs=repairs), f"to {request.action} instance {request.instance}"
     others = {name: protection for name, protection in orders.protected.items() if name != key}
-    if isinstance(request, Protect):
+    if isinstance(request, Protect | Hold):
         protected = others | {key: Protection(**dict(order))}
         detail = f"if the pool has an instance {request.instance}, it is protected"
         return orders.but(protected=protected), detail + describe_term(order)
     detail = f"no request protects instance {request.instance} now; Azure's flags are unchanged"
     return orders.but(protected=others), detail
+
+
+def _resume(orders: Orders, request: Resume, order: Order, whole_fleet: bool) -> tuple[Orders, str]:
+    newer = orders.repair_pause and orders.repair_pause.since > order.since
+    lifted = orders.but(
+        pause=orders.pause if request.only else None,
+        repair_pause=orders.repair_pause if newer else None,
+    )
+    whose = "the pause of every pool" if whole_fleet else "this pool's own pause"
+    other = "a single pool's own pause" if whole_fleet else "a pause of every pool"
+    done = "was not in force" if lifted == orders else "is lifted"
+    return lifted, f"{whose} {done}; {other} is resumed separately"
 
 
 def _size_order(request: Scale, order: Order, standing: SizeOrder | None) -> SizeOrder:

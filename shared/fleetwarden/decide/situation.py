@@ -1,13 +1,17 @@
-"""What the growing and shrinking rules are given, and what they give back."""
+"""What the rules that change a pool are given, and what they give back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from fleetwarden.decide.census import Census
+from fleetwarden.decide.health import Patient
+from fleetwarden.decide.notices import Summons
+from fleetwarden.decide.permit import Permit
 from fleetwarden.decide.sizing import Sizing
 from fleetwarden.model.action import Action, Reason
+from fleetwarden.model.care import Step
 from fleetwarden.model.policy import Policy
-from fleetwarden.model.snapshot import Snapshot
+from fleetwarden.model.snapshot import Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState
 
 
@@ -15,19 +19,55 @@ from fleetwarden.model.state import PoolState
 class Situation:
     policy: Policy
     snapshot: Snapshot
-    census: Census
-    sizing: Sizing
     state: PoolState
     now: datetime
+    permit: Permit
+    census: Census
+    sizing: Sizing
+    patients: list[Patient]
+    summonses: list[Summons]
+
+    @property
+    def well(self) -> list[Instance]:
+        """Serving, with no symptom."""
+        ailing = {patient.instance.uid for patient in self.patients}
+        return [each for each in self.census.having(Phase.SERVING) if each.uid not in ailing]
+
+    @property
+    def is_made_up(self) -> bool:
+        """Whether instances that have proved themselves are carrying the load."""
+        return sum(each.uid not in self.state.newborn for each in self.well) >= self.sizing.need
 
 
 @dataclass(frozen=True)
-class Move:
-    reasons: tuple[Reason, ...] = ()
-    action: Action | None = None
-    inspect: tuple[str, ...] = ()
-    """Instances to read more closely before they can be removed."""
+class Intent:
+    """A wish to take one instance out of service. It is drained first, where there is a hook."""
+
+    instance: Instance
+    step: Step | None
+    """`replace` removes it. None: Azure will act, and we only drain."""
+    why: str
+    sick: bool = False
+    may_refuse: bool = False
+    """Another instance would do as well."""
+    deadline: datetime | None = None
 
 
-def wait(code: str, text: str, *, alert: bool = False) -> Move:
-    return Move((Reason(code=code, text=text, alert=alert),))
+@dataclass
+class Plan:
+    """Filled in by each rule in turn, so that the earlier ones have first call on the budget."""
+
+    budget: int
+    spare: int
+    """How many more healthy instances may stop serving."""
+    intents: dict[str, Intent] = field(default_factory=dict)
+    actions: list[Action] = field(default_factory=list)
+    reasons: list[Reason] = field(default_factory=list)
+
+    def intend(self, intent: Intent) -> None:
+        self.intents[intent.instance.uid] = intent
+        self.budget -= 1
+        self.spare -= intent.instance.phase is Phase.SERVING and not intent.sick
+
+    def say(self, code: str, text: str, *, alert: bool = False) -> None:
+        self.reasons.append(Reason(code=code, text=text, alert=alert))

@@ -79,9 +79,13 @@ def size_pool(
         reasons.append(Reason(code="at_maximum", text=text, alert=True))
     elif need < limits.min == bounded(need) and (doubted or keep < limits.min):
         reasons.append(Reason(code="minimum", text=f"instances.min is {limits.min}"))
-    sizing = Sizing(
-        bounded(need), bounded(keep), bounded(peak + margin), ordered, doubted, tuple(reasons)
-    )
+    sizes = bounded(need), bounded(keep), bounded(peak + margin)
+    if state.making_up_until and state.upkeep is not None:
+        # Good signals may show that less will do. With none, the extra goes again afterwards.
+        upkeep = max(sizes[0], min(bounded(state.upkeep), sizes[2]))
+        sizes = (upkeep, max(upkeep, sizes[1]), sizes[2]) if answers else (upkeep, upkeep, upkeep)
+        state = state.but(upkeep=upkeep)
+    sizing = Sizing(*sizes, ordered, doubted, tuple(reasons))
     coverage = {
         signal.key: each.coverage
         for signal, each in zip(policy.signals, answers, strict=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from fleetwarden.cloud.access import Azure
-from fleetwarden.model.state import Order
+from fleetwarden.cloud.network import Network
+from fleetwarden.model.state import Orders
 from fleetwarden.store.documents import Store
 
 Clock = Callable[[], datetime]
@@ -15,12 +16,13 @@ Clock = Callable[[], datetime]
 class Context:
     store: Store
     azure: Azure
+    network: Network
     clock: Clock
     acts: bool
     """False for a plan."""
 
-    async def catch_up(self) -> Order | None:
-        """Learns what other workers were told to wait for, and returns any fleet-wide pause."""
+    async def catch_up(self) -> Orders:
+        """Learns what other workers were told to wait for, and returns the fleet-wide pauses."""
         fleet = await self.store.fleet.read()
         self.azure.embargoes.learn(fleet.embargoes)
-        return fleet.orders.pause
+        return Orders(pause=fleet.orders.pause, repair_pause=fleet.orders.repair_pause)

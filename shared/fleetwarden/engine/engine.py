@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections import defaultdict
 
+from fleetwarden.config.event_body import looks_like_an_event
 from fleetwarden.config.request_body import BadRequest
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.fleet_pass import reconcile_pools
 from fleetwarden.engine.fleet_source import FleetSource
-from fleetwarden.engine.intake import Letter, open_letter, reject, take_in
+from fleetwarden.engine.intake import Letter, open_event, open_request, pool_of, take_in, turn_away
 from fleetwarden.engine.mail import Mail
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.envelope import Envelope
@@ -28,12 +29,13 @@ class Engine:
     def __init__(self, context: Context, source: FleetSource, mail: Mail) -> None:
         self.context, self.source, self.mail = context, source, mail
         # Conditional writes keep workers apart; these only save one worker from racing itself.
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def run_pass(self, message: Envelope | None = None) -> FleetReport:
         """Reconciles every pool, after taking in `message` if there is one."""
         started = self.context.clock()
         fleet = await self.source.current()
+        open_letter = open_event if message and looks_like_an_event(message.body) else open_request
         letter = open_letter(message, started) if message else None
         report = await take_in(self.context, letter, fleet) if letter else None
         pools = await reconcile_pools(self.context, fleet.pools)
@@ -45,24 +47,31 @@ class Engine:
 
     async def handle(self, message: Envelope) -> RequestReport | None:
         """Acts on a request at once. None if it was put back on the queue for later."""
-        now = self.context.clock()
-        letter = open_letter(message, now)
-        if isinstance(letter.request, BadRequest):
-            report = await reject(self.context, letter, str(letter.request))
+        letter = open_request(message, self.context.clock())
+        return await self._deliver(message, letter, self.mail.requests)
+
+    async def handle_event(self, message: Envelope) -> RequestReport | None:
+        """The same for the events queue, which VMs can send to and so takes no request."""
+        letter = open_event(message, self.context.clock())
+        return await self._deliver(message, letter, self.mail.events)
+
+    async def _deliver(self, message: Envelope, letter: Letter, queue: str) -> RequestReport | None:
+        if isinstance(letter.content, BadRequest):
+            report = await turn_away(self.context, letter, letter.content)
             return await self._answer(message, letter, report, [])
         try:
             fleet = await self.source.current()
-            async with self._turns[
-                letter.request.pool if letter.request.pool in fleet.pools else ""
-            ]:
+            async with self._turns[pool_of(letter, fleet)]:
                 report = await take_in(self.context, letter, fleet)
                 pools = await reconcile_pools(self.context, _woken(report, fleet))
         except (ConfigError, StoreError) as error:
+            now = self.context.clock()
             if now - (message.enqueued or now) < PUT_OFF_AT_MOST:
-                log.warning("request %s is put off: %s", letter.id, error)
-                await self.mail.put_off(message, now)
+                log.warning("message %s is put off: %s", letter.id, error)
+                await self.mail.put_off(message, queue, now)
                 return None
-            report, pools = await reject(self.context, letter, f"put off for a day: {error}"), {}
+            problem = BadRequest(f"put off for a day: {error}")
+            report, pools = await turn_away(self.context, letter, problem), {}
         return await self._answer(message, letter, report, list(pools.values()))
 
     async def _answer(
@@ -87,8 +96,8 @@ class Engine:
 
 def _woken(report: RequestReport, fleet: Fleet) -> dict[str, Policy]:
     # A duplicate may follow a crash that came before the first delivery was acted on.
-    if report.request is None or report.status not in (Verdict.ACCEPTED, Verdict.DUPLICATE):
+    if report.status not in (Verdict.ACCEPTED, Verdict.DUPLICATE):
         return {}
-    if report.request.pool in fleet.pools:
-        return {report.request.pool: fleet.pools[report.request.pool]}
+    if report.pool:
+        return {report.pool: fleet.pools[report.pool]}
     return fleet.pools if isinstance(report.request, Resume) else {}

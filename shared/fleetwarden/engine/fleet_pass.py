@@ -15,7 +15,7 @@ from fleetwarden.model.base import FleetwardenError, one_line
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.snapshot import Snapshot
-from fleetwarden.model.state import Order
+from fleetwarden.model.state import Orders
 
 GROUPS_AT_ONCE = 4
 BATCH_PATIENCE_SECONDS = 5
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 async def reconcile_pools(context: Context, pools: Mapping[str, Policy]) -> dict[str, PoolReport]:
     autoscale = AutoscaleSettings(context.azure)
     reconcilers = [
-        Reconciler(context, name, policy, driver_for(policy.resource, context.azure, autoscale))
+        Reconciler(context, name, policy, driver_for(policy, context.azure, autoscale))
         for name, policy in sorted(pools.items(), key=lambda pool: pool[1].resource.key)
     ]
     groups = [reconcilers[i : i + BATCH_SIZE] for i in range(0, len(reconcilers), BATCH_SIZE)]
@@ -41,7 +41,7 @@ async def _reconcile_group(
     context: Context, group: list[Reconciler], turns: asyncio.Semaphore
 ) -> list[PoolReport]:
     async with turns:
-        pause = await context.catch_up()
+        pauses = await context.catch_up()
         looks = {pool: asyncio.create_task(pool.look()) for pool in group}
         ready, _ = await asyncio.wait(looks.values(), timeout=BATCH_PATIENCE_SECONDS)
         regions = [
@@ -51,7 +51,7 @@ async def _reconcile_group(
             if isinstance(snapshot := look.result().snapshot, Snapshot)
         ]
         signals = SignalReader(context.azure, context.clock(), regions)
-        finishing = (_finish(context, pool, look, signals, pause) for pool, look in looks.items())
+        finishing = (_finish(context, pool, look, signals, pauses) for pool, look in looks.items())
         return await asyncio.gather(*finishing)
 
 
@@ -60,10 +60,10 @@ async def _finish(
     pool: Reconciler,
     look: asyncio.Task[Look],
     signals: SignalReader,
-    pause: Order | None,
+    pauses: Orders,
 ) -> PoolReport:
     try:
-        return await pool.reconcile(await look, signals, pause)
+        return await pool.reconcile(await look, signals, pauses)
     except Exception as error:
         expected = isinstance(error, FleetwardenError)
         log.error("%s: %s", pool.name, error, exc_info=not expected)

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
+from fleetwarden.config.event_body import NotForUs, parse_event
 from fleetwarden.config.mistakes import did_you_mean, quoted
 from fleetwarden.config.request_body import BadRequest, parse_request, read_fields
+from fleetwarden.decide import notices
 from fleetwarden.decide.requests import Admission, admit
 from fleetwarden.engine.context import Context
 from fleetwarden.model.base import one_line
 from fleetwarden.model.envelope import Envelope
+from fleetwarden.model.event import VmEvent
 from fleetwarden.model.policy import Fleet, Policy
 from fleetwarden.model.report import RequestReport
 from fleetwarden.model.request import EVERY_POOL, Pause, Request, Resume, Verdict
-from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.state import FleetState, PoolState
 from fleetwarden.store.backend import StoreError
 
@@ -31,10 +33,19 @@ class Letter:
     id: str
     sent: datetime
     reply_to: str | None
-    request: Request | BadRequest
+    content: Request | VmEvent | BadRequest
 
 
-def open_letter(envelope: Envelope, now: datetime) -> Letter:
+def open_event(envelope: Envelope, now: datetime) -> Letter:
+    """An event gets no reply: a VM must not be able to have us write to other queues."""
+    try:
+        event = parse_event(envelope.body)
+    except BadRequest as error:
+        return Letter(_id_or_hash(envelope.id, envelope), envelope.enqueued or now, None, error)
+    return Letter(event.id, envelope.enqueued or now, None, event)
+
+
+def open_request(envelope: Envelope, now: datetime) -> Letter:
     fields: dict[str, Any] = {}
     sent = envelope.enqueued or now
     request: Request | BadRequest
@@ -46,34 +57,77 @@ def open_letter(envelope: Envelope, now: datetime) -> Letter:
     except BadRequest as error:
         request = error
     given_id = fields.get("id") if isinstance(fields.get("id"), str | int) else envelope.id
-    request_id = one_line(str(given_id if given_id is not None else "")[:512])
     reply_to = fields.get("reply_to")
     return Letter(
-        id=request_id or hashlib.sha256(envelope.body).hexdigest()[:32],
+        id=_id_or_hash(given_id, envelope),
         sent=sent,
         reply_to=reply_to.strip() if isinstance(reply_to, str) else envelope.reply_to,
-        request=request,
+        content=request,
+    )
+
+
+def _id_or_hash(given: object, envelope: Envelope) -> str:
+    text = one_line(str(given)[:512]) if given is not None else ""
+    return text or hashlib.sha256(envelope.body).hexdigest()[:32]
+
+
+def pool_of(letter: Letter, fleet: Fleet) -> str | None:
+    content = letter.content
+    if isinstance(content, VmEvent):
+        return next(
+            (name for name, each in fleet.pools.items() if each.resource == content.resource), None
+        )
+    return (
+        content.pool
+        if not isinstance(content, BadRequest) and content.pool in fleet.pools
+        else None
     )
 
 
 async def take_in(context: Context, letter: Letter, fleet: Fleet) -> RequestReport:
-    request = letter.request
+    request = letter.content
     if isinstance(request, BadRequest):
-        return await reject(context, letter, str(request))
+        return await turn_away(context, letter, request)
+    if isinstance(request, VmEvent):
+        return await _take_event(context, letter, request, fleet)
     policy = fleet.pools.get(request.pool)
     if policy is None and not (request.pool == EVERY_POOL and isinstance(request, Pause | Resume)):
         hint = did_you_mean(request.pool, fleet.pools)
-        return await reject(context, letter, f"fleet.yaml has no pool {quoted(request.pool)}{hint}")
+        problem = BadRequest(f"fleet.yaml has no pool {quoted(request.pool)}{hint}")
+        return await turn_away(context, letter, problem)
     admission = await _admit(context, letter, request, policy)
     detail = admission.detail
     if policy and policy.mode == "observe" and admission.verdict is Verdict.ACCEPTED:
         detail += "; the pool is in observe mode, so nothing is changed"
-    resource = policy.resource if policy else None
-    return await _record(context, letter, resource, admission.verdict, detail)
+    return await _record(context, letter, fleet, admission.verdict, detail)
 
 
-async def reject(context: Context, letter: Letter, why: str) -> RequestReport:
-    return await _record(context, letter, None, Verdict.REJECTED, why)
+async def turn_away(context: Context, letter: Letter, problem: BadRequest) -> RequestReport:
+    if isinstance(problem, NotForUs):  # A subscription's worth of these would drown the journal.
+        log.debug("message %s is ignored: %s", letter.id, problem)
+        return RequestReport(
+            at=context.clock(), id=letter.id, status=Verdict.IGNORED, detail=str(problem)
+        )
+    return await _record(context, letter, Fleet(pools={}), Verdict.REJECTED, str(problem))
+
+
+async def _take_event(
+    context: Context, letter: Letter, event: VmEvent, fleet: Fleet
+) -> RequestReport:
+    if pool_of(letter, fleet) is None:
+        problem = NotForUs if event.from_event_grid else BadRequest
+        return await turn_away(
+            context, letter, problem(f"fleet.yaml has no pool for {event.resource}")
+        )
+    outcomes: list[tuple[Verdict, str]] = []
+
+    def change(state: PoolState) -> PoolState:
+        state, verdict, detail = notices.admit(state, event, letter.sent, context.clock())
+        outcomes.append((verdict, detail))
+        return state
+
+    await context.store.pool(event.resource).update(change)
+    return await _record(context, letter, fleet, *outcomes[-1])
 
 
 async def _admit(
@@ -101,16 +155,22 @@ async def _admit(
 
 
 async def _record(
-    context: Context, letter: Letter, resource: ResourceId | None, verdict: Verdict, detail: str
+    context: Context, letter: Letter, fleet: Fleet, verdict: Verdict, detail: str
 ) -> RequestReport:
-    request = None if isinstance(letter.request, BadRequest) else letter.request
+    content, pool = letter.content, pool_of(letter, fleet)
     report = RequestReport(
-        at=context.clock(), id=letter.id, status=verdict, detail=one_line(detail), request=request
+        at=context.clock(),
+        id=letter.id,
+        status=verdict,
+        detail=one_line(detail),
+        request=None if isinstance(content, BadRequest | VmEvent) else content,
+        event=content if isinstance(content, VmEvent) else None,
+        pool=pool,
     )
     level = logging.ERROR if verdict is Verdict.REJECTED else logging.INFO
-    log.log(level, "request %s %s: %s", report.id, verdict, report.detail)
+    log.log(level, "message %s %s: %s", report.id, verdict, report.detail)
     try:
-        await context.store.journal.add(resource, report)
+        await context.store.journal.add(fleet.pools[pool].resource if pool else None, report)
     except StoreError as error:
-        log.error("request %s is not in the journal: %s", report.id, error)
+        log.error("message %s is not in the journal: %s", report.id, error)
     return report

@@ -22,11 +22,12 @@ class Mail:
 
     def __init__(self, bus: Bus | None, settings: Settings) -> None:
         self._bus = bus
-        self._requests, self._rejected = settings.requests_queue, settings.rejected_queue
+        self.requests, self.events = settings.requests_queue, settings.events_queue
+        self._rejected = settings.rejected_queue
 
-    async def consume(self, handle: Handler) -> None:
+    async def consume(self, queue: str, handle: Handler) -> None:
         if self._bus:
-            await self._bus.consume(self._requests, handle)
+            await self._bus.consume(queue, handle)
 
     async def park(self, envelope: Envelope, report: RequestReport) -> None:
         if self._bus:
@@ -37,13 +38,13 @@ class Mail:
                 correlation_id=report.id,
             )
 
-    async def put_off(self, envelope: Envelope, now: datetime) -> None:
+    async def put_off(self, envelope: Envelope, queue: str, now: datetime) -> None:
         """Abandoning it would bring it back at once, and use up its deliveries in seconds."""
         if self._bus is None:
             raise BusError("there is no queue to put the request back on")
         delay = max(SHORTEST_DELAY, min(LONGEST_DELAY, now - (envelope.enqueued or now)))
         await self._bus.send(
-            self._requests,
+            queue,
             envelope.body,
             properties=envelope.origin(),
             reply_to=envelope.reply_to,
@@ -54,7 +55,9 @@ class Mail:
         """A reply that cannot be sent does not undo its request."""
         if not (queue and self._bus):
             return
-        if queue.lower() == self._requests.lower() or not re.fullmatch(QUEUE_NAME, queue):
+        if queue.lower() in (self.requests.lower(), self.events.lower()) or not re.fullmatch(
+            QUEUE_NAME, queue
+        ):
             log.error("request %s gets no reply: %r cannot take one", report.id, queue[:300])
             return
         try:

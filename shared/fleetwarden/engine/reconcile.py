@@ -10,16 +10,17 @@ from datetime import datetime
 
 from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.pools import Driver
+from fleetwarden.cloud.probes import probe_pool
 from fleetwarden.cloud.signals import SignalReader
 from fleetwarden.decide import Decision, decide, operations
+from fleetwarden.engine.actor import Actor, Outcome
 from fleetwarden.engine.context import Context
-from fleetwarden.engine.record import Recorder, describe
-from fleetwarden.model.action import Grow, Reason
-from fleetwarden.model.failure import Cause, Failure
+from fleetwarden.engine.record import Recorder, describe, summarise
+from fleetwarden.model.failure import Failure
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.snapshot import Progress, Snapshot
-from fleetwarden.model.state import Operation, Order, PoolState, Stage
+from fleetwarden.model.state import Orders, PoolState, Stage
 from fleetwarden.model.units import SECOND
 from fleetwarden.store.backend import Conflict
 
@@ -34,15 +35,21 @@ class Look:
     snapshot: Snapshot | Failure
     at: datetime
 
+    @property
+    def etag(self) -> str | None:
+        return self.snapshot.etag if isinstance(self.snapshot, Snapshot) else None
+
 
 class Reconciler:
     def __init__(self, context: Context, name: str, policy: Policy, driver: Driver) -> None:
         self.name, self.policy = name, policy
         self._context, self._driver = context, driver
         self._document = context.store.pool(policy.resource)
+        self._actor = Actor(context, name, policy, driver)
         self._recorder = Recorder(context.store.journal, policy.resource)
 
     async def look(self) -> Look:
+        context = self._context
         state, version = await self._document.load()
         # Operations first: the pool read after them shows at least what they say is done.
         progress = {
@@ -50,62 +57,68 @@ class Reconciler:
             for operation in state.operations
             if operation.poll_url and operation.stage is Stage.ACCEPTED
         }
-        snapshot: Snapshot | Failure
         try:
             snapshot = replace(await self._driver.observe(), progress=progress)
         except CloudError as error:
-            snapshot = error.failure
-        return Look(state, version, snapshot, self._context.clock())
+            return Look(state, version, error.failure, context.clock())
+        health = self.policy.health
+        snapshot = await probe_pool(
+            context.azure, context.network, health, snapshot, context.clock()
+        )
+        return Look(state, version, snapshot, context.clock())
 
-    async def reconcile(self, look: Look, signals: SignalReader, pause: Order | None) -> PoolReport:
-        readable = isinstance(look.snapshot, Snapshot)
-        readings = await signals.read(self.policy) if readable else ()
+    async def reconcile(self, look: Look, signals: SignalReader, pauses: Orders) -> PoolReport:
+        readings = await signals.read(self.policy) if isinstance(look.snapshot, Snapshot) else ()
         reports: list[PoolReport] = []
+        outcome = Outcome()
         for attempt in range(ATTEMPTS):
             if attempt or self._context.clock() - look.at > FRESH_FOR:
                 before, look = look, await self.look()
-                if reports and _reads_lag(reports[-1], before, look):
-                    break
+                if outcome.outdated and look.etag == before.etag:
+                    break  # Reads are lagging, so the same write would fail the same way.
             if isinstance(look.snapshot, Snapshot):
                 readings = readings or await signals.read(self.policy)
                 look = replace(look, snapshot=replace(look.snapshot, readings=readings))
             try:
-                report, again = await self._attempt(look, pause)
+                report, outcome = await self._attempt(look, pauses)
             except Conflict:
                 continue
             reports.append(report)
-            if not again:
+            if not outcome.again:
                 break
         if not reports:
             raise Conflict(
                 "other workers kept changing this pool's state; the next pass tries again"
             )
-        return reports[-1].but(events=tuple(event for each in reports for event in each.events))
+        return summarise(reports)
 
-    async def _attempt(self, look: Look, pause: Order | None) -> tuple[PoolReport, bool]:
-        """Returns what was done, and whether a fresh read could do better at once."""
+    async def _attempt(self, look: Look, pauses: Orders) -> tuple[PoolReport, Outcome]:
         acts = self._context.acts and self.policy.mode == "active"
-        decision, now = await self._decide(look, pause)
-        if acts and decision.actions and (latest := await self._context.catch_up()) != pause:
+        decision, now = await self._decide(look, pauses)
+        if acts and decision.actions and (latest := await self._context.catch_up()) != pauses:
             decision, now = await self._decide(look, latest)
         report = describe(self.name, self.policy, decision, now)
         state = decision.state.but(last=report)
-        to_take = decision.actions if acts else ()
-        for action in to_take:
+        for action in decision.actions if acts else ():
             state = operations.record(state, action, uuid.uuid4().hex, now)
         await self._document.save(state, look.version)
-        await self._recorder.record(report, look.state.last, acting=bool(to_take))
+        recorded = state.operations[len(decision.state.operations) :]
+        await self._recorder.record(report, look.state.last, acting=bool(recorded))
 
-        for operation in state.operations[len(decision.state.operations) :]:
-            if failure := await self._act(operation):
-                return await self._refused(report, operation, failure)
-        return report, False
+        outcome = await self._actor.carry_out(recorded, decision.errands if acts else ())
+        if not outcome.events:
+            return report, outcome
+        sequel = report.but(actions=(), events=tuple(outcome.events), failed=bool(outcome.refused))
+        await self._document.update(lambda state: state.but(last=sequel))
+        await self._recorder.record(sequel, report, acting=False)
+        taken = tuple(action for action in report.actions if action not in outcome.refused)
+        return sequel.but(actions=taken, events=(*report.events, *sequel.events)), outcome
 
-    async def _decide(self, look: Look, pause: Order | None) -> tuple[Decision, datetime]:
+    async def _decide(self, look: Look, pauses: Orders) -> tuple[Decision, datetime]:
         snapshot = look.snapshot
         while True:
             now = self._context.clock()
-            decision = decide(self.policy, snapshot, look.state, now, pause)
+            decision = decide(self.policy, snapshot, look.state, now, pauses)
             if not decision.inspect or isinstance(snapshot, Failure):
                 return decision, now
             try:
@@ -113,48 +126,8 @@ class Reconciler:
             except CloudError as error:
                 snapshot = replace(snapshot, inspection_failure=error.failure)
 
-    async def _act(self, operation: Operation) -> Failure | None:
-        if self._context.clock() - operation.started > operations.SEND_WITHIN:
-            message = "this worker stalled after deciding, and the decision may no longer hold"
-            return Failure(cause=Cause.CHANGED, code="NotSent", message=message)
-        action = operation.action
-        try:
-            start = (
-                self._driver.grow(action)
-                if isinstance(action, Grow)
-                else self._driver.remove(action)
-            )
-            poll_url = await start
-        except CloudError as error:
-            return error.failure
-        await self._document.update(lambda state: operations.accepted(state, operation, poll_url))
-        return None
-
-    async def _refused(
-        self, attempted: PoolReport, operation: Operation, failure: Failure
-    ) -> tuple[PoolReport, bool]:
-        now, unknown = self._context.clock(), failure.cause is Cause.UNKNOWN
-        outcome = "may or may not have taken effect" if unknown else "was refused"
-        text = f"the call to {operation.action} {outcome}: {failure}"
-        code = {Cause.UNKNOWN: "no_reply", Cause.CHANGED: "outdated"}.get(failure.cause, "refused")
-        event = Reason(code=code, text=text)
-        report = attempted.but(at=now, failed=True, actions=(), events=(event,))
-        state = await self._document.update(
-            lambda state: operations.refused(state, operation, failure, now).but(last=report)
-        )
-        await self._recorder.record(report, attempted, acting=False)
-        backoff = state.backoffs.get(operation.action.kind)
-        again = failure.cause is Cause.CHANGED or bool(backoff and backoff.allowance)
-        return report.but(events=(*attempted.events, event)), again
-
     async def _poll(self, url: str) -> Progress | Failure:
         try:
             return await self._driver.poll(url)
         except CloudError as error:
             return error.failure
-
-
-def _reads_lag(refused: PoolReport, before: Look, after: Look) -> bool:
-    """Azure said that the pool had changed, yet shows it the same: a retry would fail again."""
-    etags = {look.snapshot.etag for look in (before, after) if isinstance(look.snapshot, Snapshot)}
-    return refused.events[-1].code == "outdated" and len(etags) == 1

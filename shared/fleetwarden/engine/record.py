@@ -33,6 +33,17 @@ def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> Po
     )
 
 
+def summarise(attempts: list[PoolReport]) -> PoolReport:
+    """One report for a pass that decided several times: all that it did, and why."""
+    telling = [each for each in attempts if each.actions] or attempts[-1:]
+    return telling[0].but(
+        failed=attempts[-1].failed,
+        actions=tuple(action for each in attempts for action in each.actions),
+        reasons=tuple(dict.fromkeys(reason for each in telling for reason in each.reasons)),
+        events=tuple(event for each in attempts for event in each.events),
+    )
+
+
 class Recorder:
     def __init__(self, journal: Journal, resource: ResourceId) -> None:
         self._journal, self._resource = journal, resource

@@ -11,6 +11,7 @@ from fleetwarden.cloud.access import Azure
 from fleetwarden.cloud.bus import Bus
 from fleetwarden.cloud.clouds import make_identity
 from fleetwarden.cloud.embargoes import Embargoes
+from fleetwarden.cloud.network import Network
 from fleetwarden.config.fleet_file import MAX_BYTES
 from fleetwarden.config.text import read_file
 from fleetwarden.engine.context import Clock, Context
@@ -52,6 +53,8 @@ async def open_engine(
         store = Store(backend if acts else Rehearsal(backend))
         azure = Azure(settings, identity, Embargoes(partial(_keep_embargo, store, clock)), clock)
         stack.push_async_callback(azure.close)
+        network = Network(loopback_only=settings.endpoint is not None)
+        stack.push_async_callback(network.close)
         bus = Bus(settings, identity) if acts and settings.bus_host else None
         if bus:
             stack.push_async_callback(bus.close)
@@ -63,7 +66,7 @@ async def open_engine(
 
         last_good = store.config if keeps_last_good else None
         source = FleetSource(without_secrets(settings.config), fetch, last_good)
-        yield Engine(Context(store, azure, clock, acts), source, Mail(bus, settings))
+        yield Engine(Context(store, azure, network, clock, acts), source, Mail(bus, settings))
 
 
 async def send_request(settings: Settings, body: bytes) -> None:

@@ -1,10 +1,13 @@
 """What a pass does to a pool, and the words that explain it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from fleetwarden.model.base import Value
+from fleetwarden.model.care import Step
+from fleetwarden.model.snapshot import Instance
+from fleetwarden.model.units import Time
 
 
 class Reason(Value):
@@ -33,6 +36,10 @@ class Member(Value):
     uid: str
     name: str
 
+    @classmethod
+    def of(cls, instance: Instance) -> Self:
+        return cls(id=instance.id, uid=instance.uid, name=instance.name)
+
 
 class Remove(Value):
     kind: Literal["remove"] = "remove"
@@ -45,4 +52,27 @@ class Remove(Value):
         return f"remove {', '.join(names[:8])}{more}"
 
 
-Action = Annotated[Grow | Remove, Field(discriminator="kind")]
+class Repair(Value):
+    kind: Literal["repair"] = "repair"
+    step: Step
+    instance: Member
+    powered_off: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.step} {self.instance.name}"
+
+
+Action = Annotated[Grow | Remove | Repair, Field(discriminator="kind")]
+
+
+class HookCall(Value):
+    instance: Member
+    address: str | None
+    action: Literal["drain", "cancel"]
+    reason: str
+    deadline: Time
+
+
+class Acknowledge(Value):
+    key: str
+    event_id: str

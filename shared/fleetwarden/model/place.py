@@ -23,4 +23,4 @@ def is_loopback(url: str) -> bool:
 
 def without_secrets(text: str) -> str:
     """Drops the signatures of URLs, and the keys of connection strings."""
-    return re.sub(r"(?i)\b(sig|\w*key|sharedaccesssignature)=[^\s;&]+", r"\1=...", text)
+    return re.sub(r"(?i)\b(sig|code|token|\w*key|sharedaccesssignature)=[^\s;&]+", r"\1=...", text)

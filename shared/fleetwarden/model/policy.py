@@ -9,9 +9,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, WithJsonSchema, field_validator, model_validator
 
 from fleetwarden.model.base import Value
+from fleetwarden.model.care import DrainPolicy, HealthPolicy, RepairPolicy
 from fleetwarden.model.resource import SCALE_SET, Resource, ResourceId
 from fleetwarden.model.signal import Signal
-from fleetwarden.model.units import DAY, MINUTE, Count, Duration, duration_between
+from fleetwarden.model.units import DAY, HOUR, MINUTE, Count, Duration, duration_between
 
 _BUDGET = r"^([0-9]{1,6}|(100|[0-9]{1,2}(\.[0-9]+)?) ?%)$"
 
@@ -33,6 +34,8 @@ class Limits(Value):
     """Serving instances are never taken below this."""
     max: Count
     """The most instances that are not deallocated."""
+    surge: Count = 0
+    """How many more there may be, while others are being replaced."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -70,8 +73,13 @@ class Policy(Value):
         WithJsonSchema({"type": ["integer", "string"], "minimum": 0, "pattern": _BUDGET}),
     ] = "20%"
     """How many instances may be leaving at once: a share of the pool, or a count."""
-    repair: bool = True
-    """Whether instances that never came up are deleted."""
+    health: HealthPolicy = HealthPolicy()
+    repair: RepairPolicy = RepairPolicy()
+    drain: DrainPolicy | None = None
+    max_age: Annotated[Duration, duration_between(HOUR, 3650 * DAY)] | None = None
+    """Older instances are replaced."""
+    recycle_outdated: bool = False
+    """Whether instances that are behind the pool's model are replaced."""
     sole_scaler: bool = False
     """Asserts that no autoscale setting sizes this pool, for when that cannot be read."""
 
@@ -91,6 +99,16 @@ class Policy(Value):
         if not re.match(_BUDGET, str(budget)):
             raise ValueError("expected a share of the pool such as 20%, or a count such as 2")
         return str(budget).replace(" ", "")
+
+    @field_validator("repair", mode="before", json_schema_input_type=RepairPolicy | bool)
+    @classmethod
+    def _on_or_off(cls, repair: object) -> object:
+        return {"enabled": repair} if isinstance(repair, bool | str) else repair
+
+    @property
+    def needs_addresses(self) -> bool:
+        urls = f"{self.health.probe} {self.drain.url if self.drain else ''}"
+        return "{ip}" in urls or self.health.load_balancer is not None
 
     def budget(self, size: int) -> int:
         if self.disruption.endswith("%"):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fleetwarden.model.action import Action, Reason
 from fleetwarden.model.base import Value
+from fleetwarden.model.event import VmEvent
 from fleetwarden.model.request import Request, Verdict
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import Time
@@ -35,6 +36,8 @@ class RequestReport(Value):
     status: Verdict
     detail: str
     request: Request | None = None
+    event: VmEvent | None = None
+    pool: str | None = None
     pools: tuple[PoolReport, ...] = ()
     """The passes that the request set off."""
 

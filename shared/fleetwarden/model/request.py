@@ -55,7 +55,7 @@ class Release(_Request):
 
 
 class Protect(_Request):
-    """Keeps an instance from being removed, until unprotected or for the ttl."""
+    """Keeps an instance from being removed or repaired, until unprotected or for the ttl."""
 
     action: Literal["protect"]
     instance: Name
@@ -67,21 +67,41 @@ class Unprotect(_Request):
     instance: Name
 
 
+class Hold(_Request):
+    """Protects an instance for a time, such as while someone debugs it."""
+
+    action: Literal["hold"]
+    instance: Name
+    ttl: Ttl = DAY
+
+
+class Mend(_Request):
+    """Takes one step on an instance. `repair` takes the next one of the pool's ladder."""
+
+    action: Literal["repair", "restart", "redeploy", "reimage", "replace"]
+    instance: Name
+    ttl: Ttl = 3600 * SECOND
+
+
 class Pause(_Request):
     """Stops all changes to a pool, or to every pool, until resumed or for the ttl."""
 
     action: Literal["pause"]
     pool: Name = EVERY_POOL
+    only: Literal["repair"] | None = None
+    """Pauses repair and recycling alone."""
     ttl: Ttl | None = None
 
 
 class Resume(_Request):
     action: Literal["resume"]
     pool: Name = EVERY_POOL
+    only: Literal["repair"] | None = None
 
 
 Request = Annotated[
-    Scale | Release | Protect | Unprotect | Pause | Resume, Field(discriminator="action")
+    Scale | Release | Protect | Unprotect | Hold | Mend | Pause | Resume,
+    Field(discriminator="action"),
 ]
 
 
@@ -90,4 +110,5 @@ class Verdict(StrEnum):
     DUPLICATE = "duplicate"
     SUPERSEDED = "superseded"
     EXPIRED = "expired"
+    IGNORED = "ignored"
     REJECTED = "rejected"

@@ -47,6 +47,10 @@ class ResourceId:
     def name(self) -> str:
         return self.names[-1]
 
+    @property
+    def group_path(self) -> str:
+        return f"/subscriptions/{self.subscription}/resourceGroups/{self.group}"
+
     def __str__(self) -> str:
         return self.path
 

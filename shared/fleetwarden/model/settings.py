@@ -17,6 +17,7 @@ _VARIABLES = {
     "cloud": "FLEETWARDEN_CLOUD",
     "endpoint": "FLEETWARDEN_ENDPOINT",
     "requests_queue": "FLEETWARDEN_REQUESTS_QUEUE",
+    "events_queue": "FLEETWARDEN_EVENTS_QUEUE",
     "rejected_queue": "FLEETWARDEN_REJECTED_QUEUE",
     "bus_connection": BUS,
     "bus_namespace": f"{BUS}__fullyQualifiedNamespace",
@@ -31,6 +32,7 @@ class Settings:
     cloud: str = "AzureCloud"
     endpoint: str | None = None
     requests_queue: str = "fleetwarden-requests"
+    events_queue: str = "fleetwarden-events"
     rejected_queue: str = "fleetwarden-rejected"
     bus_connection: str | None = field(default=None, repr=False)
     bus_namespace: str | None = None
@@ -53,8 +55,9 @@ class Settings:
             r"(?i)AccountName=|AccountKey=|UseDevelopmentStorage=", self.config + self.state
         ):
             raise ConfigError("the config and state are paths or URLs, not connection strings")
-        if self.requests_queue.lower() == self.rejected_queue.lower():
-            raise ConfigError("the requests queue and the rejected queue must differ")
+        queues = self.requests_queue, self.events_queue, self.rejected_queue
+        if len({queue.lower() for queue in queues}) < len(queues):
+            raise ConfigError("the requests, events and rejected queues must differ")
         if self.endpoint is None:
             return
         if not is_loopback(self.endpoint):

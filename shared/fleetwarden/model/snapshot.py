@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from fleetwarden.model.base import Value
@@ -14,11 +14,30 @@ from fleetwarden.model.signal import Reading
 class Phase(StrEnum):
     SERVING = "serving"
     BOOTING = "booting"
+    SICK = "sick"
+    REPAIRING = "repairing"
+    LEAVING = "leaving"
+    """Still serving, but under notice or being replaced."""
     FAILED = "failed"
     STOPPED = "stopped"
     DEALLOCATED = "deallocated"
     DELETING = "deleting"
     UNKNOWN = "unknown"
+
+
+class Health(StrEnum):
+    HEALTHY = "healthy"
+    UNHEALTHY = "unhealthy"
+    UNREAD = "unread"
+    """We failed to ask, which says nothing of the instance."""
+
+
+class OwnRepairs(StrEnum):
+    """The state of the pool's built-in repair."""
+
+    OFF = "off"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +51,12 @@ class Instance:
     zone: str | None = None
     fault_domain: int | None = None
     created: datetime | None = None
-    unhealthy: bool = False
+    health: Health | None = None
+    """As Azure reports it. None: no report."""
+    probe: Health | None = None
+    """As our own probe, or a load balancer's, finds it."""
+    address: str | None = None
+    outdated: bool = False
     failed: bool = False
     """Its last operation failed."""
     never_started: bool = False
@@ -43,6 +67,8 @@ class Instance:
 class Ownership(Value):
     rival: str | None = None
     """Whoever else sizes the pool."""
+    exclusive: bool = False
+    """The rival owns the instances too, so we may not even repair them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +98,13 @@ class Snapshot:
     force_delete: bool = False
     removal_limit: int | None = None
     """The most instances to remove in one call."""
+    health_source: bool = False
+    """Whether its instances are set up to report their health to Azure."""
+    own_repairs: OwnRepairs = OwnRepairs.OFF
+    probe_problem: str | None = None
+    evictable: bool = False
+    restores_within: timedelta = timedelta()
+    """For how long Azure tries to bring an evicted instance back."""
     ownership: Ownership | Failure = field(default_factory=Ownership)
     inspection_failure: Failure | None = None
     progress: Mapping[str, Progress | Failure] = field(default_factory=dict)

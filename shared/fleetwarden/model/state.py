@@ -12,12 +12,14 @@ from pydantic import Field
 
 from fleetwarden.model.action import Action
 from fleetwarden.model.base import Value
+from fleetwarden.model.care import Step
 from fleetwarden.model.failure import Failure
+from fleetwarden.model.instance_state import NO_CASE, Breaker, Case, Drain, Notice
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.snapshot import Ownership
 from fleetwarden.model.units import Time
 
-FORMAT: Final = 1
+FORMAT: Final = 2
 
 
 class Order(Value):
@@ -46,9 +48,17 @@ class Protection(Order):
     listed: Time | None = None
 
 
+class RepairOrder(Order):
+    step: Step | None = None
+    """None for the next step of the policy's ladder."""
+    uid: str | None = None
+
+
 class Orders(Value):
     size: SizeOrder | None = None
     pause: Order | None = None
+    repair_pause: Order | None = None
+    repairs: dict[str, RepairOrder] = Field(default_factory=dict)
     protected: dict[str, Protection] = Field(default_factory=dict)
     seen: dict[str, Time] = Field(default_factory=dict)
     """Digests of recent request ids, with the time of each request."""
@@ -125,7 +135,26 @@ class PoolState(Value):
     shrunk: Time | None = None
     newborn: dict[str, Time] = Field(default_factory=dict)
     """By uid, the instances that have not come up yet, with when each was first seen."""
+    failed_launches: int = 0
+    launch_failed: Time | None = None
+    reporting: dict[str, bool] = Field(default_factory=dict)
+    """For each instance we have seen, whether it has ever reported its health."""
+    health_source: bool = False
+    cases: dict[str, Case] = Field(default_factory=dict)
+    drains: dict[str, Drain] = Field(default_factory=dict)
+    """Both by instance uid."""
+    breaker: Breaker | None = None
+    notices: dict[str, Notice] = Field(default_factory=dict)
+    """By event id."""
+    upkeep: int | None = None
+    """The size to get back to after a loss."""
+    making_up_until: Time | None = None
+    """Set from a loss until this time has passed and the pool is at that size again."""
+    parked: int = 0
     last: PoolReport | None = None
+
+    def case(self, uid: str) -> Case:
+        return self.cases.get(uid, NO_CASE)
 
 
 class FleetState(Value):

@@ -19,6 +19,7 @@ class Story:
         self._work = self._unserved = 0.0
         self._changes = 0
         self._last_reason = ""
+        self._alerts: set[str] = set()
 
     def begin(self, title: str, setting: str) -> None:
         self._console.print(Text.assemble((title, "bold"), f"\n{setting}\n"))
@@ -29,10 +30,16 @@ class Story:
     def decided(self, report: PoolReport) -> None:
         self._changes += len(report.actions)
         reason = report.reasons[0].code
-        if report.actions or report.failed or (self._tells_waits and reason != self._last_reason):
-            why = "; ".join(each.text for each in (*report.events, *report.reasons))
+        alerts = {each.code for each in report.reasons if each.alert}
+        waits = self._tells_waits and reason != self._last_reason
+        if report.actions or report.events or alerts - self._alerts or waits:
+            told = (*report.events, *report.reasons)
+            why = "; ".join(f"ALERT {each.text}" if each.alert else each.text for each in told)
             self._tell(report.at, terminal.headline(report).append(f"\n      {why}", "dim"))
-        self._last_reason = reason
+        self._last_reason, self._alerts = reason, alerts
+
+    def happened(self, at: datetime, what: str) -> None:
+        self._tell(at, Text(f"* {what}", "bold yellow"))
 
     def requested(self, outcome: RequestReport) -> None:
         self._tell(outcome.at, terminal.request(outcome))

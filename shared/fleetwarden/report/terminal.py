@@ -40,7 +40,8 @@ def decision(report: PoolReport, *, planned: bool = False) -> Iterator[Text]:
 
 def request(report: RequestReport) -> Text:
     style = "bold red" if report.status is Verdict.REJECTED else "bold magenta"
-    return Text.assemble((f"request {report.id} {report.status}", style), f": {report.detail}")
+    kind = "event" if report.event else "request"
+    return Text.assemble((f"{kind} {report.id} {report.status}", style), f": {report.detail}")
 
 
 def fleet_pass(report: FleetReport, *, planned: bool = False) -> Iterator[Text]:

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from azure.core import MatchConditions
@@ -12,34 +13,39 @@ from fleetwarden.cloud import polling
 from fleetwarden.cloud.access import Azure, Json
 from fleetwarden.cloud.errors import CloudError, reading_reply
 from fleetwarden.cloud.owners import AutoscaleSettings
-from fleetwarden.cloud.pools import scale_set_json
-from fleetwarden.model.action import Grow, Remove
+from fleetwarden.cloud.pools import scale_set_health, scale_set_json
+from fleetwarden.cloud.pools.scale_set_json import API
+from fleetwarden.model.action import Grow, Remove, Repair
+from fleetwarden.model.care import Step
 from fleetwarden.model.failure import Cause
-from fleetwarden.model.resource import ResourceId
-from fleetwarden.model.snapshot import Instance, Ownership, Progress, Snapshot
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.snapshot import Instance, Ownership, OwnRepairs, Progress, Snapshot
 
-API = {"api-version": "2025-04-01"}
+ACKNOWLEDGE_API = {"api-version": "2023-10-01-preview"}
 
 # The poller is never run: the operation's URL is stored, and polled on later passes.
 _START_ONLY: dict[str, Any] = {"polling": False, "cls": lambda response, *_: response}
 
 
 class ScaleSetDriver:
-    def __init__(self, resource: ResourceId, azure: Azure, autoscale: AutoscaleSettings) -> None:
-        self._resource, self._azure, self._autoscale = resource, azure, autoscale
+    def __init__(self, policy: Policy, azure: Azure, autoscale: AutoscaleSettings) -> None:
+        self._policy, self._resource = policy, policy.resource
+        self._azure, self._autoscale = azure, autoscale
+        self._flexible = False
 
     async def observe(self) -> Snapshot:
         reply = await self._azure.read(self._resource.path, API)
         with reading_reply():
             scale_set = {"etag": reply.headers.get("etag"), **reply.json()}
-            members = await self._members(scale_set_json.is_flexible(scale_set))
+            self._flexible = scale_set_json.is_flexible(scale_set)
+            members = await self._members()
             snapshot = scale_set_json.parse_scale_set(scale_set, members)
         if scale_set_json.upgrades_itself(scale_set) or len(snapshot.instances) > snapshot.capacity:
             with suppress(CloudError):  # It stays unknown, which holds scale-in.
                 snapshot = replace(snapshot, upgrading=await self._is_upgrading())
         if snapshot.ownership == Ownership():
             snapshot = replace(snapshot, ownership=await self._autoscale.ownership(self._resource))
-        return snapshot
+        return await self._with_health(snapshot)
 
     async def inspect(self, snapshot: Snapshot, ids: tuple[str, ...]) -> Snapshot:
         if snapshot.upgrading is None:
@@ -73,6 +79,22 @@ class ScaleSetDriver:
                 raise
         return await self._delete(action.but(force=False))
 
+    async def repair(self, action: Repair) -> str | None:
+        # One instance's own route: the set's would hit every instance if its list went missing.
+        compute, group = self._azure.compute(self._resource.subscription), self._resource.group
+        verb = "start" if action.step is Step.RESTART and action.powered_off else action.step
+        if self._flexible:
+            begin = partial(getattr(compute.virtual_machines, f"begin_{verb}"), group)
+        else:
+            members = compute.virtual_machine_scale_set_vms
+            begin = partial(getattr(members, f"begin_{verb}"), group, self._resource.name)
+        with reading_reply():
+            return await _poll_url(await begin(action.instance.id, **_START_ONLY))
+
+    async def acknowledge(self, event_id: str) -> None:
+        event = f"{self._resource}/providers/Microsoft.Maintenance/scheduledevents/{event_id}"
+        await self._azure.post(f"{event}/acknowledge", ACKNOWLEDGE_API)
+
     async def poll(self, url: str) -> Progress:
         return await polling.poll(self._azure, url)
 
@@ -91,17 +113,23 @@ class ScaleSetDriver:
             )
             return await _poll_url(poller)
 
-    async def _members(self, flexible: bool) -> list[Json]:
+    async def _members(self) -> list[Json]:
         query = API | {"$expand": "instanceView"}
-        if not flexible:
+        if not self._flexible:
             return await self._azure.get_all(f"{self._resource}/virtualMachines", query)
-        group = (
-            f"/subscriptions/{self._resource.subscription}/resourceGroups/{self._resource.group}"
-        )
         query["$filter"] = f"'virtualMachineScaleSet/id' eq '{self._resource}'"
-        return await self._azure.get_all(
-            f"{group}/providers/Microsoft.Compute/virtualMachines", query
-        )
+        path = f"{self._resource.group_path}/providers/Microsoft.Compute/virtualMachines"
+        return await self._azure.get_all(path, query)
+
+    async def _with_health(self, snapshot: Snapshot) -> Snapshot:
+        azure, pool = self._azure, self._resource
+        if self._flexible and snapshot.health_source:
+            snapshot = await scale_set_health.with_each_health(azure, pool, snapshot)
+        if snapshot.own_repairs is not OwnRepairs.OFF and not self._flexible:
+            snapshot = await scale_set_health.with_repair_state(azure, pool, snapshot)
+        if self._policy.needs_addresses:
+            snapshot = await scale_set_health.with_addresses(azure, pool, snapshot, self._flexible)
+        return snapshot
 
     async def _with_flags(self, instance: Instance) -> Instance:
         member = await self._azure.get(f"{self._resource}/virtualMachines/{instance.id}", API)

@@ -1,16 +1,23 @@
 """What a scale set's JSON, and its members', mean."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from pydantic import TypeAdapter
 
 from fleetwarden.cloud.access import Json
-from fleetwarden.cloud.owners import managing_service
+from fleetwarden.cloud.owners import extension_marks, managing_service
 from fleetwarden.model.policy import ScaleInRule
-from fleetwarden.model.snapshot import Instance, Ownership, Phase, Snapshot
+from fleetwarden.model.snapshot import Health, Instance, Ownership, OwnRepairs, Phase, Snapshot
 
+API = {"api-version": "2025-04-01"}
 FLEXIBLE_REMOVAL_LIMIT = 50
 """Each removal from a Flexible set costs a read first, out of ARM's bucket of 250."""
 
+_ISO_DURATION = TypeAdapter(timedelta)
+_HEALTH_EXTENSIONS = {"applicationhealthlinux", "applicationhealthwindows"}
+# Under rich health states, an app that has crashed shows as unknown.
+_BY_HEALTH = {"healthy": Health.HEALTHY, "unhealthy": Health.UNHEALTHY, "unknown": Health.UNHEALTHY}
 _BY_POWER = {
     "running": Phase.SERVING,
     "starting": Phase.BOOTING,
@@ -45,6 +52,11 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
     capacity = (scale_set.get("sku") or {}).get("capacity")
     if not isinstance(capacity, int) or capacity < 0:
         raise ValueError("it gives no capacity; a scale set with no VM profile cannot be sized")
+    profile = properties.get("virtualMachineProfile") or {}
+    repairs = (properties.get("automaticRepairsPolicy") or {}).get("enabled")
+    restore = properties.get("spotRestorePolicy") or {}
+    restores_within = restore.get("restoreTimeout", "PT1H") if restore.get("enabled") else 0
+    service = managing_service(scale_set)
     scale_in = properties.get("scaleInPolicy") or {}
     # A member can appear on two pages when the list changes under us.
     instances = {each.id: each for each in (parse_member(vm, flexible) for vm in members)}
@@ -61,7 +73,14 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
         rule=ScaleInRule((scale_in.get("rules") or ["Default"])[0]),
         force_delete=bool(scale_in.get("forceDeletion")),
         removal_limit=FLEXIBLE_REMOVAL_LIMIT if flexible else None,
-        ownership=Ownership(rival=managing_service(scale_set)),
+        health_source=bool(
+            extension_marks(scale_set) & _HEALTH_EXTENSIONS
+            or (profile.get("networkProfile") or {}).get("healthProbe")
+        ),
+        own_repairs=OwnRepairs.RUNNING if repairs else OwnRepairs.OFF,
+        evictable=str(profile.get("priority")).lower() in ("spot", "low"),
+        restores_within=_ISO_DURATION.validate_python(restores_within),
+        ownership=Ownership(rival=service, exclusive=service is not None),
     )
 
 
@@ -77,6 +96,13 @@ def _limit(scale_set: Json) -> int:
     return 600 if "/microsoft.compute/images/" in image else 1000
 
 
+def parse_health(view: Json) -> tuple[Health | None, bool]:
+    """The instance's health, and whether its extension is still initializing."""
+    code = str(((view.get("vmHealth") or {}).get("status") or {}).get("code")).lower()
+    state = code.rpartition("/")[2]
+    return _BY_HEALTH.get(state), state == "initializing"
+
+
 def parse_member(member: Json, flexible: bool) -> Instance:
     properties = member["properties"]
     view = properties.get("instanceView") or {}
@@ -85,9 +111,10 @@ def parse_member(member: Json, flexible: bool) -> Instance:
     status = next((code[1:] for code in codes if code[0] == "provisioningstate"), [""])
     # The model and the view are updated apart, so either can be the first to tell.
     provisioning = {str(properties.get("provisioningState")).lower(), status[0]}
-    health = str(((view.get("vmHealth") or {}).get("status") or {}).get("code")).lower()
+    health, initializing = parse_health(view)
+    os_failed = status[0] == "failed" and status[-1].startswith("osprovisioning")
     phase = _phase(provisioning, power)
-    if phase is Phase.SERVING and health.endswith("/initializing"):
+    if phase is Phase.SERVING and initializing:
         phase = Phase.BOOTING
 
     instance_id = str(member["name"] if flexible else member["instanceId"])
@@ -100,9 +127,10 @@ def parse_member(member: Json, flexible: bool) -> Instance:
         zone=next(iter(member.get("zones") or ()), None),
         fault_domain=view.get("platformFaultDomain"),
         created=datetime.fromisoformat(created) if created else None,
-        unhealthy=health.endswith(("/unhealthy", "/unknown")),
+        health=health,
+        outdated=properties.get("latestModelApplied") is False,
         failed="failed" in provisioning,
-        never_started=status[0] == "failed" and status[-1].startswith("osprovisioning"),
+        never_started="creating" in provisioning or (os_failed and power in (None, "starting")),
         # A plain VM's record has no place for the protection flags.
         protected=None if flexible else is_protected(member),
     )

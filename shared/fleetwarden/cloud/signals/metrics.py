@@ -20,6 +20,12 @@ API = {"api-version": "2024-02-01"}
 REFUSAL_REMEMBERED = HOUR
 
 
+async def read_one(azure: Azure, query: MetricQuery, resource: ResourceId, now: datetime) -> Json:
+    parameters = API | query.parameters("$filter") | {"timespan": "/".join(query.span(now))}
+    reply = await azure.get(f"{resource}/providers/Microsoft.Insights/metrics", parameters)
+    return dict(next(iter(reply["value"]), {}))
+
+
 class Metrics:
     def __init__(self, azure: Azure, now: datetime, regions: Iterable[tuple[Policy, str]]) -> None:
         self._azure, self._now = azure, now
@@ -44,16 +50,9 @@ class Metrics:
         batch = self._batches.get((query, resource))
         metric = (await batch).get(resource.key) if batch else None
         with reading_reply():
-            return parse_metric(metric or await self._read_one(query, resource), signal, pool)
-
-    async def _read_one(self, query: MetricQuery, resource: ResourceId) -> Json:
-        parameters = (
-            API | query.parameters("$filter") | {"timespan": "/".join(query.span(self._now))}
-        )
-        reply = await self._azure.get(
-            f"{resource}/providers/Microsoft.Insights/metrics", parameters
-        )
-        return dict(next(iter(reply["value"]), {}))
+            return parse_metric(
+                metric or await read_one(self._azure, query, resource, self._now), signal, pool
+            )
 
     async def _read_batch(
         self, query: MetricQuery, region: str, resources: list[ResourceId]

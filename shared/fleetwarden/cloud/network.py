@@ -1,0 +1,74 @@
+"""Calls straight to instances: health probes and drain hooks. They carry no Azure token."""
+
+import asyncio
+import errno
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from fleetwarden.model.place import is_loopback
+
+AT_ONCE = 256
+HOOK_SECONDS = 10
+
+REFUSED = 0
+"""In place of a status: the instance is there, and is not answering properly."""
+
+_OUR_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENETUNREACH, errno.EADDRNOTAVAIL, errno.ENOBUFS)
+
+
+class NotAsked(Exception):
+    """The call failed on our side, so it says nothing of the instance."""
+
+
+class Network:
+    """Each call gives a status, REFUSED, or None for silence."""
+
+    def __init__(self, *, loopback_only: bool) -> None:
+        self._loopback_only = loopback_only
+        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._session: aiohttp.ClientSession | None = None
+
+    async def probe(self, url: str, seconds: float) -> int | None:
+        # An instance is probed by its address, for which no certificate is issued.
+        return await self._call("GET", url, seconds, ssl=False)
+
+    async def post(self, url: str, body: dict[str, str], *, verify_tls: bool) -> int | None:
+        return await self._call("POST", url, HOOK_SECONDS, json=body, ssl=verify_tls)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _call(self, method: str, url: str, seconds: float, **options: Any) -> int | None:
+        parts = urlsplit(url)
+        if self._loopback_only and not is_loopback(f"http://{parts.netloc}"):
+            raise NotAsked("with an endpoint, only loopback addresses are called")
+        try:
+            async with self._turns, asyncio.timeout(seconds):
+                if parts.scheme == "tcp":
+                    _, writer = await asyncio.open_connection(parts.hostname, parts.port)
+                    writer.close()
+                    return 200
+                async with self._open().request(
+                    method, url, allow_redirects=False, **options
+                ) as reply:
+                    return reply.status
+        except (aiohttp.ClientError, OSError) as error:
+            code = getattr(error, "errno", None)
+            if code in _OUR_FAULT or isinstance(error, aiohttp.ClientConnectorDNSError):
+                raise NotAsked(
+                    errno.errorcode.get(code or 0, "the name does not resolve")
+                ) from None
+            return (
+                None if isinstance(error, TimeoutError) or code == errno.EHOSTUNREACH else REFUSED
+            )
+
+    def _open(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            connector = aiohttp.TCPConnector(limit=0, force_close=True)
+            self._session = aiohttp.ClientSession(
+                connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+            )
+        return self._session

@@ -1,0 +1,77 @@
+"""The reads of a scale set that only health, repair and draining need."""
+
+import asyncio
+from dataclasses import replace
+
+from fleetwarden.cloud.access import Azure, Json
+from fleetwarden.cloud.errors import CloudError, reading_reply
+from fleetwarden.cloud.pools.scale_set_json import API, parse_health
+from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.snapshot import Health, Instance, OwnRepairs, Phase, Snapshot
+
+READS_AT_ONCE = 8
+
+
+async def with_addresses(
+    azure: Azure, pool: ResourceId, snapshot: Snapshot, flexible: bool
+) -> Snapshot:
+    path = f"{pool.group_path}/providers/Microsoft.Network" if flexible else pool.path
+    version = {"api-version": "2023-09-01" if flexible else "2018-10-01"}
+    try:
+        with reading_reply():
+            interfaces = await azure.get_all(f"{path}/networkInterfaces", version)
+            # Primary ones last, so that they win.
+            interfaces.sort(key=lambda each: bool(each["properties"].get("primary")))
+            addresses = dict(filter(None, map(_address, interfaces)))
+    except CloudError as error:
+        return replace(snapshot, probe_problem=f"the instances' addresses cannot be read: {error}")
+    instances = (
+        replace(each, address=addresses.get(each.id.lower())) for each in snapshot.instances
+    )
+    return replace(snapshot, instances=tuple(instances))
+
+
+def _address(interface: Json) -> tuple[str, str] | None:
+    details = interface["properties"]
+    configurations = [each["properties"] for each in details.get("ipConfigurations") or ()]
+    configurations.sort(key=lambda each: not each.get("primary"))
+    owner = (details.get("virtualMachine") or {}).get("id")
+    address = configurations[0].get("privateIPAddress") if configurations else None
+    return (owner.rpartition("/")[2].lower(), address) if owner and address else None
+
+
+async def with_each_health(azure: Azure, pool: ResourceId, snapshot: Snapshot) -> Snapshot:
+    """A Flexible set's list may leave health out, which must not be taken for silence."""
+    turns = asyncio.Semaphore(READS_AT_ONCE)
+
+    async def read(instance: Instance) -> Instance:
+        if instance.health or instance.phase is not Phase.SERVING:
+            return instance
+        path = f"{pool.group_path}/providers/Microsoft.Compute/virtualMachines/{instance.id}"
+        try:
+            async with turns:
+                view = await azure.get(f"{path}/instanceView", API)
+            with reading_reply():
+                health, starting = parse_health(view)
+        except CloudError:
+            return replace(instance, health=Health.UNREAD)
+        return replace(instance, health=health, phase=Phase.BOOTING if starting else instance.phase)
+
+    return replace(snapshot, instances=tuple(await asyncio.gather(*map(read, snapshot.instances))))
+
+
+async def with_repair_state(azure: Azure, pool: ResourceId, snapshot: Snapshot) -> Snapshot:
+    try:
+        view = await azure.get(f"{pool}/instanceView", API)
+        with reading_reply():
+            return replace(snapshot, own_repairs=parse_repair_state(view))
+    except CloudError:
+        return snapshot  # They are enabled, so we go on leaving their part to them.
+
+
+def parse_repair_state(view: Json) -> OwnRepairs:
+    suspended = any(
+        service["serviceName"] == "AutomaticRepairs" and service["serviceState"] != "Running"
+        for service in view.get("orchestrationServices") or ()
+    )
+    return OwnRepairs.SUSPENDED if suspended else OwnRepairs.RUNNING

@@ -1,0 +1,111 @@
+"""Everything that takes an instance out of service, under one budget. Repair goes first."""
+
+from dataclasses import dataclass
+
+from fleetwarden.decide import backoff
+from fleetwarden.decide.drain import Draining, drain
+from fleetwarden.decide.farewell import plan_notices
+from fleetwarden.decide.operations import occupied
+from fleetwarden.decide.repair import plan_repairs
+from fleetwarden.decide.retire import plan_recycling, plan_requested
+from fleetwarden.decide.shrink import plan_scale_in
+from fleetwarden.decide.situation import Intent, Plan, Situation
+from fleetwarden.model.action import Grow, Member, Remove, Repair
+from fleetwarden.model.care import Step
+from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.units import MINUTE
+
+LONGEST_DELETE = 20 * MINUTE
+"""The longest terminate notice, and the deletion. Past this it no longer holds up repair."""
+MAX_REPAIRS_A_PASS = 10
+"""Each is a call of its own, and all must be sent within a minute of deciding."""
+
+
+@dataclass(frozen=True)
+class NeedsInspection:
+    ids: tuple[str, ...]
+
+
+def start_plan(situation: Situation) -> Plan:
+    census, state, now = situation.census, situation.state, situation.now
+    ours = occupied(state, now)
+    under_way = sum(
+        not _is_stuck(situation, each.uid) if each.phase is Phase.DELETING else each.uid in ours
+        for each in census.instances
+    )
+    well = sum(instance.uid not in ours for instance in situation.well)
+    # Instances that have yet to serve must not widen the budget for those that do.
+    new = sum(instance.uid in state.newborn for instance in census.having(Phase.BOOTING))
+    budget = situation.policy.budget(max(1, census.allocated - new))
+    return Plan(budget=budget - under_way, spare=well - situation.policy.instances.min)
+
+
+def disrupt(situation: Situation, plan: Plan) -> Draining | NeedsInspection:
+    # Azure's own removals use up the budget for everything but repair.
+    budget = plan.budget
+    plan_notices(situation, plan, urgent=True)
+    noticed, plan.budget = budget - plan.budget, budget
+    plan_requested(situation, plan)
+    plan_repairs(situation, plan)
+    deleting = situation.census.having(Phase.DELETING)
+    plan.budget -= noticed + sum(_is_stuck(situation, each.uid) for each in deleting)
+    plan_notices(situation, plan, urgent=False)
+    if situation.permit.size:
+        plan_recycling(situation, plan)
+        plan_scale_in(situation, plan)
+
+    snapshot = situation.snapshot
+    ours = [intent.instance for intent in plan.intents.values() if intent.step]
+    if plan.actions:  # No replacement is made for an instance that turns out to be protected.
+        ours += [i for i in snapshot.instances if situation.state.case(i.uid).retiring]
+    unchecked = [each for each in ours if each.protected is None or snapshot.upgrading is None]
+    if unchecked and not snapshot.inspection_failure:
+        return NeedsInspection(tuple(instance.id for instance in unchecked))
+    if unchecked:
+        text = f"protection and upgrades cannot be checked: {snapshot.inspection_failure}"
+        plan.say("inspection_failed", f"no instance is touched while {text}", alert=True)
+        for instance in unchecked:
+            plan.intents.pop(instance.uid, None)
+
+    draining = drain(situation, plan)
+    _act(situation, plan, [intent for intent in draining.ready if intent.step])
+    return draining
+
+
+def _is_stuck(situation: Situation, uid: str) -> bool:
+    since = situation.state.case(uid).busy_since
+    return since is not None and situation.now - since >= LONGEST_DELETE
+
+
+def _act(situation: Situation, plan: Plan, ready: list[Intent]) -> None:
+    growing = bool(plan.actions)
+    in_place = [intent for intent in ready if intent.step is not Step.REPLACE]
+    for intent in in_place[:MAX_REPAIRS_A_PASS]:
+        instance = next(i for i in situation.snapshot.instances if i.uid == intent.instance.uid)
+        off = instance.phase in (Phase.FAILED, Phase.STOPPED, Phase.DEALLOCATED)
+        plan.actions.append(Repair(step=intent.step, instance=Member.of(instance), powered_off=off))
+        plan.say("repair", intent.why)
+    _remove(situation, plan, [each for each in ready if each.step is Step.REPLACE], growing)
+
+
+def _remove(situation: Situation, plan: Plan, leaving: list[Intent], growing: bool) -> None:
+    state, snapshot = situation.state, situation.snapshot
+    if not leaving:
+        return
+    held = state.backoffs.get("remove")
+    if held and situation.now < held.until:
+        plan.reasons.append(backoff.explain(held, situation.now))
+        return
+    # A sick instance waits for no earlier operation, which may be stuck.
+    unsettled = any(isinstance(each.action, Grow | Remove) for each in state.operations)
+    going = [each for each in leaving if not growing and (each.sick or not unsettled)]
+    if len(going) < len(leaving):
+        plan.say("busy", "nothing healthy is removed until our last change has settled")
+    if going:
+        force = situation.policy.scale_in.force
+        members = tuple(Member.of(intent.instance) for intent in going)
+        plan.actions.append(
+            Remove(instances=members, force=snapshot.force_delete if force is None else force)
+        )
+        for why in list(dict.fromkeys(intent.why for intent in going))[:MAX_REPAIRS_A_PASS]:
+            plan.say("remove", why)

@@ -1,0 +1,154 @@
+"""The conversation with a pool's drain hook.
+
+Instances are chosen afresh on every pass. One that is chosen is asked to drain until it is done;
+one that was asked, and is no longer chosen, is told to cancel.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from fleetwarden.decide.operations import occupied
+from fleetwarden.decide.situation import Intent, Plan, Situation
+from fleetwarden.model.action import HookCall, Member, Reason
+from fleetwarden.model.care import DrainPolicy
+from fleetwarden.model.instance_state import Case, Drain, DrainStage
+from fleetwarden.model.snapshot import Instance, Phase
+from fleetwarden.model.state import PoolState
+from fleetwarden.model.units import MINUTE, SECOND, show_time
+
+ASK_EVERY = 15 * SECOND
+SPARED_FOR = 10 * MINUTE
+_DONE, _BUSY = (200, 204), 409
+
+
+@dataclass
+class Draining:
+    ready: list[Intent]
+    drains: dict[str, Drain] = field(default_factory=dict)
+    calls: list[HookCall] = field(default_factory=list)
+    events: list[Reason] = field(default_factory=list)
+
+
+def drain(situation: Situation, plan: Plan) -> Draining:
+    hook, state, now = situation.policy.drain, situation.state, situation.now
+    if hook is None or situation.policy.mode == "observe":
+        return Draining(list(plan.intents.values()), dict(state.drains) if hook else {})
+    result, ours = Draining([]), occupied(state, now)
+    as_read = {instance.uid: instance for instance in situation.snapshot.instances}
+    for instance in situation.census.instances:
+        intent, record = plan.intents.get(instance.uid), state.drains.get(instance.uid)
+        if intent:
+            record = _advance(hook, plan, result, intent, as_read[instance.uid], record, now)
+        elif record and instance.uid in ours:
+            result.drains[instance.uid] = record
+            continue
+        elif record:
+            record = _call_off(hook, plan, result, instance, record, now)
+        if record:
+            result.drains[instance.uid] = record
+            if record.stage is not DrainStage.DONE and not (
+                intent and intent in result.ready and intent.step
+            ):
+                result.calls += _call(instance, record, now)
+    if situation.census.mismatch:  # One that the list skipped is still owed its cancel.
+        result.drains = state.drains | result.drains
+    return result
+
+
+def _advance(
+    hook: DrainPolicy,
+    plan: Plan,
+    result: Draining,
+    intent: Intent,
+    instance: Instance,
+    record: Drain | None,
+    now: datetime,
+) -> Drain | None:
+    direct = "{ip}" in hook.url
+    if record is None or record.stage is DrainStage.CANCELLING:
+        off = instance.phase in (Phase.FAILED, Phase.STOPPED, Phase.DEALLOCATED)
+        if (
+            (off and direct)
+            or instance.never_started
+            or (direct and intent.sick and not instance.address)
+        ):
+            result.ready.append(intent)  # There is no one to ask.
+            return None
+        if direct and not instance.address:
+            plan.say(
+                "drain_stuck", f"{instance.name} has no known address to drain it at", alert=True
+            )
+            return None
+        record = Drain(reason=intent.why, deadline=intent.deadline or now + hook.timeout)
+    record = record.but(may_refuse=intent.may_refuse, sick=intent.sick and direct)
+
+    # Time in which we were not asking is not the instance's delay.
+    overdue = (
+        now >= record.deadline and record.asked and record.asked >= record.deadline - 2 * MINUTE
+    )
+    if record.stage is DrainStage.DONE:
+        result.ready.append(intent)
+    elif not overdue or intent.step is None:
+        plan.say(
+            "draining", f"draining {instance.name} until {show_time(record.deadline)}: {intent.why}"
+        )
+    elif hook.on_timeout == "hold" and not intent.sick:
+        plan.say("drain_stuck", f"{instance.name} has not drained in time, and is held", alert=True)
+    else:
+        plan.say(
+            "drain_timed_out", f"{instance.name} has not drained in time; going on", alert=True
+        )
+        result.ready.append(intent)
+    return record
+
+
+def _call_off(
+    hook: DrainPolicy,
+    plan: Plan,
+    result: Draining,
+    instance: Instance,
+    record: Drain,
+    now: datetime,
+) -> Drain | None:
+    if instance.phase in (Phase.DELETING, Phase.DEALLOCATED):
+        return None
+    if record.stage is not DrainStage.CANCELLING:
+        why = "it is to serve again"
+        record = Drain(stage=DrainStage.CANCELLING, reason=why, deadline=now + hook.timeout)
+    elif now >= record.deadline and record.asked:
+        text = f"{instance.name} never confirmed that its drain was cancelled; check that it serves"
+        result.events.append(Reason(code="cancel_unanswered", text=text, alert=True))
+        return None
+    plan.say("cancelling", f"cancelling the drain of {instance.name}")
+    return record
+
+
+def _call(instance: Instance, record: Drain, now: datetime) -> list[HookCall]:
+    if record.asked and now - record.asked < ASK_EVERY:
+        return []
+    call = HookCall(
+        instance=Member.of(instance),
+        address=instance.address,
+        action="cancel" if record.stage is DrainStage.CANCELLING else "drain",
+        reason=record.reason,
+        deadline=record.deadline,
+    )
+    return [call]
+
+
+def answered(state: PoolState, call: HookCall, status: int | None, now: datetime) -> PoolState:
+    """`status` is None if the hook did not answer."""
+    uid, drains, cases = call.instance.uid, dict(state.drains), state.cases
+    record = drains.get(uid)
+    if record is None or (record.stage is DrainStage.CANCELLING) != (call.action == "cancel"):
+        return state  # Another worker has moved it on.
+    drains[uid] = record.but(asked=now)
+    if call.action == "cancel":
+        if status in _DONE:
+            del drains[uid]
+    elif status in _DONE or (status is None and record.sick):
+        drains[uid] = record.but(asked=now, stage=DrainStage.DONE)
+    elif status == _BUSY and record.may_refuse:
+        del drains[uid]
+        cases = cases | {uid: cases.get(uid, Case()).but(spared_until=now + SPARED_FOR)}
+    return state.but(drains=drains, cases=cases)

@@ -1,0 +1,53 @@
+"""Slows growth to one instance at a time while new instances keep failing."""
+
+from datetime import datetime
+
+from fleetwarden.decide.census import Census
+from fleetwarden.decide.health import Patient
+from fleetwarden.model.action import Reason
+from fleetwarden.model.snapshot import Phase, Snapshot
+from fleetwarden.model.state import PoolState
+from fleetwarden.model.units import MINUTE, show_time
+
+ROUNDS = 2
+FIRST_WAIT = 5 * MINUTE
+LONGEST_WAIT = 60 * MINUTE
+
+
+def count_failures(
+    before: PoolState, state: PoolState, snapshot: Snapshot, patients: list[Patient], now: datetime
+) -> PoolState:
+    if any(i.uid in before.newborn and i.uid not in state.newborn for i in snapshot.instances):
+        return state.but(failed_launches=0, launch_failed=None)
+
+    def just_failed(patient: Patient) -> bool:
+        earlier = before.cases.get(patient.instance.uid)
+        if patient.instance.phase is Phase.SERVING:
+            return patient.case.down and not (earlier and earlier.down)
+        return not (earlier and earlier.symptom)
+
+    # Under a broken probe every new instance looks stillborn.
+    if state.breaker or not any(each.born and just_failed(each) for each in patients):
+        return state
+    return state.but(failed_launches=state.failed_launches + 1, launch_failed=now)
+
+
+def are_failing(state: PoolState) -> bool:
+    return state.failed_launches >= ROUNDS
+
+
+def allowance(state: PoolState, census: Census, now: datetime) -> tuple[int, Reason]:
+    wait = min(LONGEST_WAIT, FIRST_WAIT * (1 << min(10, state.failed_launches - ROUNDS)))
+    next_try = (state.launch_failed or now) + wait
+    on_trial = census.arriving or any(
+        each.uid in state.newborn and each.phase in (Phase.BOOTING, Phase.SERVING)
+        for each in census.instances
+    )
+    if on_trial:
+        plan = "waiting to see whether the last one does"
+    else:
+        plan = f"trying one at {show_time(next_try)}" if now < next_try else "trying one"
+    text = f"new instances have failed to come up {state.failed_launches} times in a row; {plan}"
+    return int(now >= next_try and not on_trial), Reason(
+        code="launch_failing", text=text, alert=True
+    )

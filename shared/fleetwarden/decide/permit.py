@@ -1,0 +1,63 @@
+"""What we may do to a pool at all, given pauses, other owners and the quality of our read."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from fleetwarden.decide.census import Census
+from fleetwarden.decide.orders import describe_term
+from fleetwarden.model.action import Reason
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.snapshot import Snapshot
+from fleetwarden.model.state import Orders, PoolState
+
+
+@dataclass(frozen=True)
+class Permit:
+    reasons: tuple[Reason, ...] = ()
+    notices: bool = False
+    in_place: bool = False
+    """Restart, redeploy and reimage."""
+    size: bool = False
+    unasked: bool = False
+    """Repair and recycle without a request."""
+
+
+def permit(
+    policy: Policy,
+    snapshot: Snapshot,
+    state: PoolState,
+    fleet: Orders,
+    census: Census,
+    now: datetime,
+) -> Permit:
+    active, reasons = policy.mode == "active", []
+    for whose, orders in ("every pool", fleet), ("this pool", state.orders):
+        if orders.pause and orders.pause.holds(now):
+            return Permit(
+                (Reason(code="paused", text=f"{whose} is paused{describe_term(orders.pause)}"),)
+            )
+        if orders.repair_pause and orders.repair_pause.holds(now):
+            text = f"repair of {whose} is paused{describe_term(orders.repair_pause)}"
+            reasons.append(Reason(code="repair_paused", text=text))
+    unasked = not reasons
+
+    owner = state.ownership
+    if owner and owner.rival:
+        reasons.append(
+            Reason(code="other_owner", text=f"not ours to size: {owner.rival}", alert=active)
+        )
+        if owner.exclusive:
+            return Permit(tuple(reasons))
+    elif owner is None and not policy.sole_scaler:
+        text = (
+            "cannot tell whether an autoscale setting also sizes this pool; grant Monitoring "
+            f"Reader on the subscription, or set sole_scaler: true ({snapshot.ownership})"
+        )
+        reasons.append(Reason(code="owner_unknown", text=text, alert=active))
+    if census.mismatch:
+        # The two reads can straddle a change, so one mismatch is no cause for alarm.
+        again = any(each.code == "mismatch" for each in state.last.reasons) if state.last else False
+        text = f"{census.mismatch}; nothing is changed until they agree"
+        return Permit((*reasons, Reason(code="mismatch", text=text, alert=again)), notices=True)
+    ours = not owner.rival if owner else policy.sole_scaler
+    return Permit(tuple(reasons), notices=True, in_place=True, size=ours, unasked=unasked)

@@ -1,0 +1,130 @@
+"""Carries out what a decision has recorded, and stores what came of it."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from fleetwarden.cloud.errors import CloudError
+from fleetwarden.cloud.network import NotAsked
+from fleetwarden.cloud.pools import Driver
+from fleetwarden.decide import drain, notices, operations
+from fleetwarden.engine.context import Context
+from fleetwarden.model.action import Acknowledge, Action, Grow, HookCall, Reason, Remove
+from fleetwarden.model.care import fill_url
+from fleetwarden.model.failure import Cause, Failure
+from fleetwarden.model.instance_state import DrainStage
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.state import Operation, PoolState
+
+
+@dataclass
+class Outcome:
+    events: list[Reason] = field(default_factory=list)
+    refused: list[Action] = field(default_factory=list)
+    outdated: bool = False
+    """Azure said that our read was out of date."""
+    again: bool = False
+    """A fresh decision could do more at once."""
+
+
+class Actor:
+    def __init__(self, context: Context, name: str, policy: Policy, driver: Driver) -> None:
+        self._context, self._name, self._policy, self._driver = context, name, policy, driver
+        self._document = context.store.pool(policy.resource)
+
+    async def carry_out(
+        self, recorded: Sequence[Operation], errands: Sequence[HookCall | Acknowledge]
+    ) -> Outcome:
+        outcome = Outcome()
+        # A drain under a Spot notice has seconds, so it does not wait for Azure's answers.
+        hooks = asyncio.gather(
+            *(self._call(each) for each in errands if isinstance(each, HookCall))
+        )
+        try:
+            for operation in recorded:
+                await self._operate(operation, outcome)
+            for errand in errands:
+                if isinstance(errand, Acknowledge):
+                    await self._acknowledge(errand, outcome)
+        finally:
+            answers = await hooks
+        if answers:
+            drains = (await self._document.update(partial(self._hear, answers))).drains
+            asked = (drains.get(call.instance.uid) for call, _ in answers if call.action == "drain")
+            outcome.again |= any(each is None or each.stage is DrainStage.DONE for each in asked)
+        return outcome
+
+    async def _operate(self, operation: Operation, outcome: Outcome) -> None:
+        action, clock = operation.action, self._context.clock
+        try:
+            if clock() - operation.started > operations.SEND_WITHIN:
+                message = "this worker stalled after deciding, and the decision may no longer hold"
+                raise CloudError(Failure(cause=Cause.CHANGED, code="NotSent", message=message))
+            poll_url = await self._start(action)
+        except CloudError as error:
+            failure = error.failure
+        else:
+            await self._document.update(
+                lambda state: operations.accepted(state, operation, poll_url)
+            )
+            return
+        state = await self._document.update(
+            lambda state: operations.refused(state, operation, failure, clock())
+        )
+        unknown = failure.cause is Cause.UNKNOWN
+        result = "may or may not have taken effect" if unknown else "was refused"
+        text = f"the call to {action} {result}: {failure}"
+        outcome.events.append(Reason(code="no_reply" if unknown else "refused", text=text))
+        outcome.refused.append(action)
+        backoff = state.backoffs.get(action.kind)
+        outcome.outdated |= failure.cause is Cause.CHANGED
+        outcome.again |= outcome.outdated or bool(backoff and backoff.allowance)
+
+    def _start(self, action: Action) -> Awaitable[str | None]:
+        if isinstance(action, Grow):
+            return self._driver.grow(action)
+        return (
+            self._driver.remove(action)
+            if isinstance(action, Remove)
+            else self._driver.repair(action)
+        )
+
+    async def _acknowledge(self, errand: Acknowledge, outcome: Outcome) -> None:
+        try:
+            await self._driver.acknowledge(errand.event_id)
+        except CloudError as error:
+            text = f"event {errand.event_id} could not be acknowledged, so Azure waits: {error}"
+            outcome.events.append(Reason(code="not_acknowledged", text=text))
+            if error.failure.cause is not Cause.NOT_FOUND:
+                return
+        else:
+            text = f"told Azure to go ahead with event {errand.event_id}"
+            outcome.events.append(Reason(code="acknowledged", text=text))
+        now = self._context.clock()
+        await self._document.update(lambda state: notices.acknowledged(state, errand.key, now))
+
+    async def _call(self, call: HookCall) -> tuple[HookCall, int | None]:
+        hook, instance = self._policy.drain, call.instance
+        if hook is None or ("{ip}" in hook.url and not call.address):
+            return call, None
+        url = fill_url(hook.url, ip=call.address or "", name=instance.name, instance=instance.id)
+        body = {
+            "pool": self._name,
+            "instance": instance.id,
+            "name": instance.name,
+            "action": call.action,
+            "reason": call.reason,
+            "deadline": f"{call.deadline:%Y-%m-%dT%H:%M:%SZ}",
+        }
+        try:
+            return call, await self._context.network.post(
+                url, body, verify_tls=hook.verify_tls
+            ) or None
+        except NotAsked:
+            return call, None
+
+    def _hear(self, answers: list[tuple[HookCall, int | None]], state: PoolState) -> PoolState:
+        for call, status in answers:
+            state = drain.answered(state, call, status, self._context.clock())
+        return state

@@ -1,0 +1,70 @@
+"""What is remembered about single instances. Part of the stored format: see state.py."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from fleetwarden.model.base import Value
+from fleetwarden.model.care import Step
+from fleetwarden.model.event import VmEvent
+from fleetwarden.model.units import Time
+
+
+class Case(Value):
+    """An instance that is, or lately was, in trouble or on its way out."""
+
+    symptom: str | None = None
+    since: Time | None = None
+    """When the symptom was first seen."""
+    down: bool = False
+    """Found sick, and not yet seen healthy again."""
+    tried: Step | None = None
+    repaired: Time | None = None
+    """When the last step ended."""
+    refusals: int = 0
+    retry_at: Time | None = None
+    busy_since: Time | None = None
+    """Since when it has been booting or deleting."""
+    kept_until: Time | None = None
+    retiring: bool = False
+    """Still serving, while another is made to take its place."""
+    spared_until: Time | None = None
+    """It refused to drain, or was found protected."""
+
+
+NO_CASE = Case()
+
+
+class Breaker(Value):
+    opened: Time
+    make_up: int
+    """How many of the sick may be made up for."""
+    canary: str | None = None
+    trusted: bool = False
+    """The canary healed, so repair goes on."""
+
+
+class DrainStage(StrEnum):
+    ASKING = "asking"
+    DONE = "done"
+    CANCELLING = "cancelling"
+
+
+class Drain(Value):
+    stage: DrainStage = DrainStage.ASKING
+    reason: str
+    deadline: Time
+    may_refuse: bool = False
+    sick: bool = False
+    asked: Time | None = None
+
+
+class Notice(Value):
+    event: VmEvent
+    received: Time
+    until: Time
+    acknowledged: bool = False
+    replacing: bool = False
+    """Its instances are being made up for."""
+
+    def holds(self, now: datetime) -> bool:
+        return now < self.until

@@ -1,0 +1,125 @@
+import pytest
+
+from tests.rig import alerts, codes, load
+
+
+def pool(rig, hook, size=5, needs=4, drain=(), policy=(), **options):
+    drained = {"scale_in": {"after": "0s"}, "drain": {"url": hook.url, **dict(drain)}}
+    return rig.add(size, needs=needs, policy=drained | dict(policy), **options)
+
+
+async def test_it_asks_on_each_pass_until_done_and_then_deletes(rig, hook):
+    pool(rig, hook)
+    for hook.status in 202, 500, 302:
+        assert "draining" in codes(await rig.once())
+        await rig.restart()
+    assert not rig.azure.writes
+    hook.status = 204
+    await rig.once()
+    assert (rig.deletes, hook.told("drain")) == ([["4"]], ["4"] * 4)
+    assert hook.calls[0] | {"reason": ""} == {
+        "pool": "web",
+        "instance": "4",
+        "name": "web_4",
+        "action": "drain",
+        "reason": "",
+        "deadline": "2026-03-03T12:10:00Z",
+    }
+    await rig.run(5)
+    assert not hook.told("cancel")
+
+
+async def test_the_hook_can_be_on_each_instances_own_address(rig, hook):
+    web = pool(rig, hook, drain={"url": f"http://{{ip}}:{hook.port}/drain"})
+    await hook.listen_on_each([web.vm("4")])
+    await rig.once()
+    assert rig.deletes == [["4"]]
+
+
+async def test_a_busy_instance_refuses_and_another_is_chosen(rig, hook):
+    pool(rig, hook)
+    hook.statuses["4"] = 409
+    await rig.run(3)
+    assert (rig.deletes, hook.told("drain")) == ([["3"]], ["4", "3"])
+
+
+async def test_if_all_are_busy_none_is_removed(rig, hook):
+    pool(rig, hook)
+    hook.status = 409
+    await rig.run(25)
+    assert not rig.azure.writes
+
+
+async def test_when_demand_returns_the_drain_is_cancelled_until_the_hook_confirms(rig, hook):
+    web = pool(rig, hook)
+    hook.status, hook.statuses["cancel"] = 202, 503
+    await rig.once()
+    web.demand = load(5)
+    await rig.run(5)
+    hook.statuses.clear()
+    await rig.once()
+    told = len(hook.told("cancel"))
+    await rig.run(10)
+    assert (rig.azure.writes, hook.told("cancel")) == ([], ["4"] * told)
+    assert told > 1
+
+
+async def test_the_choice_is_checked_once_more_after_the_drain(rig, hook):
+    web = pool(rig, hook, flexible=True)
+    hook.status = 202
+    await rig.once()
+    (first,) = hook.told("drain")
+    web.vm(first).protect_from_scale_in, hook.status = True, 200
+    await rig.once()
+    assert hook.told("cancel") == [first]
+    assert first not in rig.deletes[0]
+
+
+@pytest.mark.parametrize(("choice", "deletes"), [("proceed", [["4"]]), ("hold", [])])
+async def test_what_a_timeout_means_is_the_users_choice(rig, hook, choice, deletes):
+    pool(rig, hook, drain={"timeout": "5m", "on_timeout": choice})
+    hook.status = 202
+    await rig.run(5)
+    assert not rig.deletes
+    assert alerts(await rig.once()) & {"drain_stuck", "drain_timed_out"}
+    await rig.run(5)
+    assert rig.deletes == deletes
+
+
+async def test_a_held_drain_keeps_no_dead_instance_from_repair(rig, hook):
+    drain = {"timeout": "3m", "on_timeout": "hold"}
+    web = pool(rig, hook, 6, drain=drain, policy={"disruption": 1}, health_extension=True)
+    hook.status = 202
+    await rig.run(5)
+    web.break_vm("0", "restart")
+    await rig.run(7)
+    assert rig.repairs == [("restart", "0")]
+
+
+async def test_a_dead_instance_that_does_not_answer_is_not_waited_for(rig, hook):
+    drain = {"url": f"http://{{ip}}:{hook.port}/drain"}
+    pool(rig, hook, needs=5, drain=drain, health_extension=True).break_vm("0", "restart")
+    await rig.run(3)
+    assert rig.repairs == [("restart", "0")]
+
+
+async def test_a_repaired_instance_is_drained_first_and_told_to_serve_again(rig, hook):
+    pool(rig, hook, needs=5)
+    await rig.ask("restart", instance="2")
+    assert (hook.told("drain"), hook.told("cancel"), rig.repairs) == (["2"], [], [("restart", "2")])
+    await rig.run(5)
+    assert hook.told("cancel") == ["2"]
+
+
+async def test_recycling_drains_too(rig, hook):
+    pool(rig, hook, 2, 2, policy={"max_age": "12h"})
+    await rig.run(20)
+    assert (hook.told("drain"), rig.deletes) == (["0", "1"], [["0"], ["1"]])
+
+
+async def test_neither_observe_mode_nor_a_plan_calls_the_hook(rig, hook):
+    pool(rig, hook)
+    await (await rig.worker(acts=False)).run_pass()
+    rig.configure(mode="observe")
+    assert (await rig.once()).actions
+    assert not hook.calls

@@ -1,0 +1,170 @@
+import pytest
+
+from fleetwarden.sim import Quirks
+from tests.rig import MINUTE, scale_set_id
+
+NO_SIGNALS = {"signals": []}
+EITHER = pytest.mark.parametrize("policy", [{}, NO_SIGNALS])
+NOTICE = {"terminate_notice": 10 * MINUTE}
+
+
+@EITHER
+@pytest.mark.parametrize("spot", ["Delete", "Deallocate"])
+async def test_a_spot_notice_drains_and_replaces_at_once_and_only_once(rig, hook, spot, policy):
+    web = rig.add(5, spot=spot, policy=policy | {"drain": {"url": hook.url}})
+    await rig.run(5)
+    notice = web.preempt("2").relayed()
+    await rig.deliver(notice)
+    assert (hook.told("drain"), rig.capacities) == (["2"], [6])
+    assert (await rig.deliver(notice)).status == "duplicate"
+    for _ in range(2):
+        await rig.run(6)
+        await rig.deliver(notice)
+    await rig.run(15)
+    assert (rig.capacities, rig.deletes, len(web.serving)) == ([6], [], 5)
+
+
+@EITHER
+@pytest.mark.parametrize("spot", ["Delete", "Deallocate"])
+@pytest.mark.parametrize("evicted", [2, 5])
+async def test_evictions_are_made_up_for_with_no_notice_and_a_late_one_adds_nothing(
+    rig, spot, policy, evicted
+):
+    web = rig.add(5, spot=spot, policy=policy | {"instances": {"min": 0, "max": 9}})
+    await rig.run(5)
+    notices = [web.preempt(str(number)).relayed() for number in range(evicted)]
+    await rig.run(2)
+    assert len(rig.capacities) == 1
+    for notice in notices:
+        await rig.deliver(notice)
+    await rig.run(20)
+    assert (len(rig.azure.writes), len(web.serving)) == (1, 5)
+
+
+@EITHER
+@pytest.mark.parametrize("spot", ["Delete", "Deallocate"])
+async def test_spot_restore_is_not_fought(rig, spot, policy):
+    ladder = {"repair": {"steps": ["replace"]}}
+    web = rig.add(5, spot=spot, spot_restore=60 * MINUTE, policy=policy | ladder)
+    await rig.run(5)
+    web.evict("2")
+    await rig.run(20)
+    assert (len(web.serving), rig.deletes) == (5, [])
+    await rig.run(60)
+    assert (len(web.vms), len(rig.capacities), len(rig.deletes)) == (5, 1, 1)
+
+
+@pytest.mark.parametrize(("steps", "deletes"), [(["restart"], []), (["replace"], [["2"]])])
+async def test_an_evicted_instances_disk_goes_only_if_replace_is_listed(rig, steps, deletes):
+    web = rig.add(5, spot="Deallocate", policy={"repair": {"steps": steps}})
+    web.evict("2")
+    await rig.run(15)
+    assert rig.deletes == deletes
+
+
+@pytest.mark.parametrize(
+    "quirks",
+    [Quirks(capacity_drops_at_once=False, deleting_during_notice=on) for on in (True, False)],
+)
+async def test_a_terminate_notice_starts_a_replacement(rig):
+    web = rig.add(5, policy=NO_SIGNALS, **NOTICE)
+    await rig.once()
+    web.delete([web.vm("2")])
+    await rig.deliver(web.events[0].relayed())
+    assert len(rig.capacities) == 1
+    await rig.run(40)
+    assert len(web.serving) == 5
+
+
+@pytest.mark.parametrize("quirks", [Quirks(deleting_during_notice=on) for on in (True, False)])
+@pytest.mark.parametrize("seen_first", [True, False])
+async def test_no_replacement_when_someone_lowered_the_capacity(rig, seen_first):
+    web = rig.add(5, policy=NO_SIGNALS, **NOTICE)
+    await rig.once()
+    web.resize(4)
+    await rig.run(seen_first)
+    await rig.deliver(web.events[0].relayed())
+    await rig.run(20)
+    assert not rig.azure.writes
+
+
+@EITHER
+async def test_our_own_scale_in_drains_without_a_notice_and_is_not_replaced(rig, hook, policy):
+    web = rig.add(5, event_grid=True, policy=policy | {"drain": {"url": hook.url}}, **NOTICE)
+    await rig.ask("scale", instances=4)
+    assert hook.told("drain") == ["4"]
+    await rig.run(3)
+    assert (len(rig.acknowledged), len(web.vms), rig.capacities) == (1, 4, [])
+
+
+async def test_a_forged_or_cancelled_notice_destroys_nothing_and_is_undone(rig, hook):
+    web = rig.add(5, policy=NO_SIGNALS | {"drain": {"url": hook.url}})
+    await rig.once()
+    event = {
+        "EventId": "A1",
+        "EventType": "Terminate",
+        "EventStatus": "Scheduled",
+        "Resources": ["web_0"],
+    }
+    await rig.deliver(
+        {"resource": web.id, "event": event | {"NotBefore": "Tue, 03 Mar 2027 12:00:00 GMT"}}
+    )
+    await rig.run(50)
+    assert (hook.told("cancel"), rig.deletes, rig.acknowledged) == (["0"], [["5"]], [])
+    for status in "Canceled", "Scheduled":
+        await rig.deliver(
+            {"resource": web.id, "event": event | {"EventId": "B2", "EventStatus": status}}
+        )
+    assert rig.capacities == [6]
+
+
+@pytest.mark.parametrize("kind", ["Reboot", "Redeploy", "Freeze"])
+async def test_event_grid_drains_then_acknowledges_and_the_instance_returns(rig, hook, kind):
+    web = rig.add(5, event_grid=True, health_extension=True, policy={"drain": {"url": hook.url}})
+    hook.status = 202
+    event = web.schedule(kind, ["1", "2"], 15 * MINUTE)
+    rig.configure(disruption=2)
+    await rig.run(2)
+    hook.statuses["1"] = 200
+    await rig.run(1)
+    assert not rig.acknowledged
+    hook.status = 200
+    await rig.run(12)
+    assert rig.acknowledged == [event.id]
+    assert (sorted(hook.told("cancel")), len(rig.azure.writes)) == (["1", "2"], 1)
+
+
+async def test_early_maintenance_waits_for_the_budget(rig, hook):
+    web = rig.add(5, event_grid=True, policy={"drain": {"url": hook.url}})
+    for instance in "012":
+        web.schedule("Redeploy", [instance], 600 * MINUTE)
+    for _ in range(30):
+        await rig.once()
+        assert len(web.serving) >= 4
+    assert len(rig.acknowledged) == 3
+
+
+async def test_with_no_hook_someone_elses_event_is_never_released_early(rig):
+    rig.add(5, event_grid=True).schedule("Reboot", ["1"], 15 * MINUTE)
+    await rig.run(5)
+    assert not rig.azure.writes
+
+
+@pytest.mark.parametrize("route", ["event grid", "agent"])
+async def test_our_own_restart_is_approved_rather_than_left_to_wait(rig, route):
+    web = rig.add(5, health_extension=True, approves_restarts=False, event_grid=route != "agent")
+    web.break_vm("2", "restart")
+    await rig.run(3)
+    if route == "agent":
+        await rig.deliver(web.events[0].relayed())
+    await rig.run(3)
+    assert web.vm("2") in web.serving
+
+
+async def test_events_for_other_resources_are_ignored_or_parked(rig):
+    rig.add(5)
+    other = rig.azure.add_scale_set(scale_set_id("other"), 2, spot="Delete")
+    event = other.preempt("0")
+    outcomes = [await rig.deliver(body) for body in (event.envelope(), event.relayed(), {"a": 1})]
+    assert [each.status for each in outcomes] == ["ignored", "rejected", "rejected"]
+    assert not rig.azure.calls
