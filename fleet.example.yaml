@@ -11,6 +11,7 @@ pools:
     instances: {min: 2, max: 40}
     signals:
       - {metric: Percentage CPU, target: 60}
+    repair: {steps: [restart, reimage, replace]}
 
   workers:
     resource: /subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/shop/providers/Microsoft.Compute/virtualMachineScaleSets/workers

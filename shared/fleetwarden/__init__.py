@@ -1,1 +1,1 @@
-"""Keeps pools of Azure VMs the right size, and says why."""
+"""Keeps pools of Azure VMs the right size and healthy, and says why."""

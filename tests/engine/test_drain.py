@@ -123,3 +123,28 @@ async def test_neither_observe_mode_nor_a_plan_calls_the_hook(rig, hook):
     rig.configure(mode="observe")
     assert (await rig.once()).actions
     assert not hook.calls
+
+
+async def test_one_that_began_to_drain_and_then_refuses_is_told_to_cancel(rig, hook):
+    pool(rig, hook)
+    for hook.statuses["4"] in 202, 409, 409:
+        await rig.once()
+    assert (hook.told("cancel"), rig.deletes) == (["4"], [["3"]])
+
+
+async def test_an_unconfirmed_cancel_alerts_and_holds_its_share_of_the_budget(rig, hook):
+    pool(rig, hook, drain={"timeout": "30m"})
+    hook.statuses["cancel"] = 503
+    for hook.status in 202, 409, 202, 202:
+        last = await rig.once()
+    assert (set(hook.told("drain")), alerts(last)) == ({"4"}, {"cancelling"})
+
+
+async def test_a_held_request_keeps_no_dead_instance_from_repair(rig, hook):
+    drain, policy = {"timeout": "1m", "on_timeout": "hold"}, {"disruption": 1}
+    web = pool(rig, hook, needs=5, drain=drain, policy=policy, health_extension=True)
+    hook.statuses["1"] = 202
+    await rig.ask("restart", instance="1")
+    web.break_vm("0", "restart")
+    await rig.run(4)
+    assert rig.repairs == [("restart", "0")]

@@ -1,7 +1,7 @@
 import pytest
 
-from fleetwarden.sim import Quirks
-from tests.rig import MINUTE, scale_set_id
+from fleetwarden.sim import Fault, Quirks
+from tests.rig import MINUTE, alerts, scale_set_id
 
 NO_SIGNALS = {"signals": []}
 EITHER = pytest.mark.parametrize("policy", [{}, NO_SIGNALS])
@@ -54,9 +54,13 @@ async def test_spot_restore_is_not_fought(rig, spot, policy):
     assert (len(web.vms), len(rig.capacities), len(rig.deletes)) == (5, 1, 1)
 
 
-@pytest.mark.parametrize(("steps", "deletes"), [(["restart"], []), (["replace"], [["2"]])])
-async def test_an_evicted_instances_disk_goes_only_if_replace_is_listed(rig, steps, deletes):
+@pytest.mark.parametrize(
+    ("steps", "quota", "deletes"),
+    [(["restart"], 10, []), (["replace"], None, []), (["replace"], 10, [["2"]])],
+)
+async def test_an_evicted_disk_goes_only_if_allowed_and_in_the_way(rig, steps, quota, deletes):
     web = rig.add(5, spot="Deallocate", policy={"repair": {"steps": steps}})
+    rig.azure.core_quota = quota
     web.evict("2")
     await rig.run(15)
     assert rig.deletes == deletes
@@ -168,3 +172,78 @@ async def test_events_for_other_resources_are_ignored_or_parked(rig):
     outcomes = [await rig.deliver(body) for body in (event.envelope(), event.relayed(), {"a": 1})]
     assert [each.status for each in outcomes] == ["ignored", "rejected", "rejected"]
     assert not rig.azure.calls
+
+
+@pytest.mark.parametrize("kind", ["Redeploy", "Freeze"])
+async def test_maintenance_of_a_whole_pool_is_never_brought_forward_all_at_once(rig, hook, kind):
+    web = rig.add(
+        10, event_grid=True, policy=NO_SIGNALS | {"drain": {"url": hook.url, "timeout": "15m"}}
+    )
+    for vm in web.vms:
+        web.schedule(kind, [vm.instance_id], 10 * MINUTE)
+    await rig.run(1)
+    assert len(hook.told("drain")) == len(rig.acknowledged) == 2
+
+
+async def test_a_notice_that_azure_does_not_bear_out_is_believed_for_one_budget(rig, hook):
+    web = rig.add(10, policy=NO_SIGNALS | {"drain": {"url": hook.url}})
+    event = {"EventId": "A1", "EventType": "Preempt", "EventStatus": "Scheduled"}
+    names = [vm.name for vm in web.vms]
+    outcome = await rig.deliver({"resource": web.id, "event": event | {"Resources": names}})
+    assert (len(hook.told("drain")), rig.capacities) == (2, [12])
+    assert "notice_doubted" in alerts(outcome.pools[0])
+
+
+async def test_a_distant_notices_drain_keeps_no_dead_instance_from_repair(rig, hook):
+    drain = {"url": hook.url, "on_timeout": "hold"}
+    web = rig.add(5, event_grid=True, health_extension=True, policy={"drain": drain})
+    hook.status = 202
+    web.schedule("Redeploy", ["1"], 9000 * MINUTE)
+    await rig.run(2)
+    web.break_vm("1", "restart")
+    await rig.run(12)
+    assert rig.repairs == [("restart", "1")]
+
+
+async def test_a_restored_spot_instance_is_told_to_serve_again(rig, hook):
+    web = rig.add(
+        5, spot="Deallocate", spot_restore=60 * MINUTE, policy={"drain": {"url": hook.url}}
+    )
+    await rig.deliver(web.preempt("2").relayed())
+    await rig.run(27)
+    assert hook.told("cancel") == ["2"]
+
+
+async def test_a_relayed_reboot_is_drained_and_left_for_the_agent_to_approve(rig, hook):
+    web = rig.add(5, policy=NO_SIGNALS | {"drain": {"url": hook.url}})
+    await rig.deliver(web.schedule("Reboot", ["1"], 15 * MINUTE).relayed())
+    await rig.run(27)
+    assert (hook.told("drain"), hook.told("cancel"), rig.azure.writes) == (["1"], ["1"], [])
+
+
+@pytest.mark.parametrize("status", [403, 404])
+async def test_a_refused_acknowledgement_alerts_and_the_instance_serves_until_its_time(
+    rig, hook, status
+):
+    web = rig.add(5, event_grid=True, policy={"drain": {"url": hook.url}})
+    rig.azure.inject(Fault(path="acknowledge", status=status))
+    web.schedule("Reboot", ["1"], 60 * MINUTE)
+    assert "not_acknowledged" in alerts((await rig.run(30))[-1])
+    assert (len(rig.acknowledged), hook.told("cancel")) == (1, ["1"])
+    await rig.run(29)
+    assert hook.told("drain") == ["1", "1"]
+
+
+async def test_a_held_instances_maintenance_is_not_brought_forward(rig, hook):
+    web = rig.add(5, event_grid=True, policy={"drain": {"url": hook.url}})
+    await rig.ask("hold", instance="1")
+    web.schedule("Redeploy", ["1"], 600 * MINUTE)
+    await rig.run(3)
+    assert (hook.calls, rig.azure.writes) == ([], [])
+
+
+async def test_event_grids_own_time_tells_a_late_event(rig):
+    web = rig.add(5, event_grid=True, spot="Delete")
+    web.preempt("2")
+    rig.azure.advance(30 * MINUTE)
+    assert (await rig.deliver(rig.azure.event_grid[1])).status == "expired"

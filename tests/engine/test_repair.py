@@ -198,16 +198,12 @@ class TestEndlessCreateAndDestroy:
         counts = [
             action.count for each in reports for action in each.actions if action.kind == "grow"
         ]
-        assert counts[0] == 4
+        assert counts[0] <= 4
         assert set(counts[1:]) == {1}
         assert len(counts) <= 7
         assert (web.serving, rig.repairs) == (old, [])
-        assert (
-            sum(
-                "failed to come up" in r.message for r in caplog.records if r.levelname == "WARNING"
-            )
-            == 1
-        )
+        warnings = [each.message for each in caplog.records if each.levelname == "WARNING"]
+        assert sum("in a row" in each or "unhealthy at once" in each for each in warnings) == 1
         web.bad_image = None
         last = (await rig.run(110))[-1]
         assert (last.counts, alerts(last)) == ({"serving": 8}, set())

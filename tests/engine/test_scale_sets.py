@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from fleetwarden.sim import Fault
+from fleetwarden.sim import Fault, Quirks
 from tests.rig import CPU, MINUTE, alerts, codes, load, resource, says
 
 AT_ONCE = {"scale_in": {"after": "0s"}, "disruption": "100%"}
@@ -107,6 +107,14 @@ async def test_no_scale_in_during_a_rolling_upgrade(rig, mode, surge):
     assert all("upgrading" in codes(report) for report in reports)
     await rig.run(8)
     assert rig.deletes
+
+
+@pytest.mark.parametrize("quirks", [Quirks(refuses_scaling_during_upgrade=True)])
+async def test_growth_that_an_upgrade_refuses_is_backed_off_and_made_afterwards(rig):
+    web = rig.add(4, needs=6)
+    web.start_upgrade(10 * MINUTE)
+    await rig.run(20)
+    assert ([call.status for call in rig.azure.writes], web.capacity) == ([409, 409, 409, 200], 6)
 
 
 async def test_growth_goes_on_during_a_surge_upgrade(rig):

@@ -9,7 +9,7 @@ from fleetwarden.model.base import ConfigError, FleetwardenError
 from fleetwarden.model.place import without_secrets
 
 app = typer.Typer(
-    help="Keeps pools of Azure VMs the right size, and says why.",
+    help="Keeps pools of Azure VMs the right size and healthy, and says why.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import socket
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -57,7 +58,9 @@ class Network:
                     return reply.status
         except (aiohttp.ClientError, OSError) as error:
             code = getattr(error, "errno", None)
-            if code in _OUR_FAULT or isinstance(error, aiohttp.ClientConnectorDNSError):
+            if code in _OUR_FAULT or isinstance(
+                error, aiohttp.ClientConnectorDNSError | socket.gaierror
+            ):
                 raise NotAsked(
                     errno.errorcode.get(code or 0, "the name does not resolve")
                 ) from None

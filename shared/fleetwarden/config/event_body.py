@@ -35,7 +35,7 @@ def looks_like_an_event(body: bytes) -> bool:
 def parse_event(body: bytes) -> VmEvent:
     fields = _fields(body)
     if "event" in fields:
-        return _event(fields.get("resource"), fields["event"], from_event_grid=False)
+        return _event(fields.get("resource"), fields["event"], None, from_event_grid=False)
     if not _kind(fields):
         raise BadRequest("expected the keys resource and event, or Event Grid's envelope")
     if _kind(fields) not in _EVENT_GRID_TYPES:
@@ -43,7 +43,8 @@ def parse_event(body: bytes) -> VmEvent:
     info = _lowered(_lowered(fields.get("data")).get("resourceinfo"))
     resource = _EVENT_PATH.sub("", str(fields.get("subject") or info.get("id")))
     try:
-        return _event(resource, info.get("properties"), from_event_grid=True)
+        raised = fields.get("eventtime") or fields.get("time")
+        return _event(resource, info.get("properties"), raised, from_event_grid=True)
     except BadRequest as error:  # The same type carries events of other shapes, such as AKS's.
         raise NotForUs(str(error)) from None
 
@@ -65,7 +66,7 @@ def _kind(fields: dict[str, Any]) -> str:
     return str(fields.get("eventtype") or fields.get("type") or "").lower()
 
 
-def _event(resource: object, event: object, *, from_event_grid: bool) -> VmEvent:
+def _event(resource: object, event: object, raised: object, *, from_event_grid: bool) -> VmEvent:
     fields = _lowered(event)
     event_id, names = fields.get("eventid"), fields.get("resources")
     kind, status = (str(fields.get(key)).lower() for key in ("eventtype", "eventstatus"))
@@ -84,6 +85,7 @@ def _event(resource: object, event: object, *, from_event_grid: bool) -> VmEvent
             status=EventStatus(status.replace("cancelled", "canceled")),
             names=tuple(one_line(str(name)[-200:]) for name in names),
             not_before=_time(fields.get("notbefore")),
+            raised=_time(raised),
             from_event_grid=from_event_grid,
         )
     except ValueError as error:

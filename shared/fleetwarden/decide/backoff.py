@@ -58,6 +58,11 @@ def forgive(state: PoolState, now: datetime) -> PoolState:
     return state.but(backoffs=recent)
 
 
+def in_force(state: PoolState, kind: str, now: datetime) -> Backoff | None:
+    held = state.backoffs.get(kind)
+    return held if held and now < held.until else None
+
+
 def explain(backoff: Backoff, now: datetime) -> Reason:
     cause = backoff.failure.cause
     when = f"next try at {show_time(backoff.until)}" if now < backoff.until else "trying again"

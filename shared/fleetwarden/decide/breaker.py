@@ -13,63 +13,77 @@ from fleetwarden.model.units import MINUTE, show_time
 
 AT_LEAST = 3
 OVER_SHARE = 0.4
-CANARY_AFTER = 30 * MINUTE
+TRIAL_AFTER = 30 * MINUTE
 
 
 def watch(
-    policy: Policy, snapshot: Snapshot, state: PoolState, patients: list[Patient], now: datetime
-) -> tuple[PoolState, list[Reason], list[Reason]]:
-    """Returns the state, the standing reasons and the events."""
-    # New instances that fail point to their image, and have a back-off of their own.
-    members = [
-        instance
-        for instance in snapshot.instances
-        if instance.phase not in (Phase.DEALLOCATED, Phase.DELETING)
-        and instance.uid not in state.newborn
-    ]
-    ill = [each for each in patients if not each.born and (each.case.down or not each.in_grace)]
-    many = len(ill) >= AT_LEAST and len(ill) > OVER_SHARE * len(members)
-    if not (many or len(ill) == len(members) > 1):
-        closed = Reason(code="mass_failure_ended", text="most instances are healthy again")
-        return state.but(breaker=None), [], [closed] if state.breaker else []
-
-    breaker = state.breaker or Breaker(opened=now, make_up=policy.budget(len(members)))
-    breaker = _test(breaker, policy, snapshot, state, ill, now)
-    if breaker.trusted:
-        plan = "a restart healed one, so repair goes on"
-    elif breaker.canary:
-        plan = "repair and scale-in are held unless a restart heals one"
-    else:
-        trial = show_time(breaker.opened + CANARY_AFTER)
-        plan = f"repair and scale-in are held, with no trial restart before {trial}"
-    text = f"{len(ill)} of {len(members)} are unhealthy, so suspect the probe or a dependency"
-    alert = Reason(code="mass_failure", text=f"{text}; {plan}", alert=True)
-    return state.but(breaker=breaker), [alert], []
-
-
-def _test(
-    breaker: Breaker,
     policy: Policy,
     snapshot: Snapshot,
     state: PoolState,
-    ill: list[Patient],
+    patients: list[Patient],
+    one_came_up: bool,
     now: datetime,
-) -> Breaker:
-    def was_repaired(uid: str) -> bool:
-        case = state.cases.get(uid)
-        return bool(case and case.repaired and case.repaired > breaker.opened)
-
-    uids = {patient.instance.uid for patient in ill}
-    if breaker.canary and was_repaired(breaker.canary):
-        serving = {each.uid for each in snapshot.instances if each.phase is Phase.SERVING}
-        healed = breaker.trusted or breaker.canary in serving - uids
-        uncured = any(each.sick and was_repaired(each.instance.uid) for each in ill)
-        return breaker.but(trusted=healed and not uncured)
-    if breaker.trusted or now - breaker.opened < CANARY_AFTER:
-        return breaker
-    fit = (
-        each.instance.uid
-        for each in ill
-        if each.sick and not is_protected(each.instance, policy, state)
+) -> PoolState:
+    # A new instance that is not even running says nothing of the probe.
+    ill = [
+        each
+        for each in patients
+        if (each.case.down or not each.in_grace)
+        and (not each.born or each.instance.phase is Phase.SERVING)
+    ]
+    present = {
+        i.uid for i in snapshot.instances if i.phase not in (Phase.DEALLOCATED, Phase.DELETING)
+    }
+    members = len(present - state.newborn.keys() | {each.instance.uid for each in ill})
+    breaker = state.breaker or Breaker(
+        opened=now, members=members, make_up=policy.budget(members), trial_at=now + TRIAL_AFTER
     )
-    return breaker.but(canary=next(fit, None))
+    # Our own stand-ins must not dilute the share until it closes.
+    members = min(members, breaker.members)
+    if (
+        not (len(ill) >= AT_LEAST and len(ill) > OVER_SHARE * members)
+        and not len(ill) >= members > 1
+    ):
+        return state.but(breaker=None)
+
+    def is_tried(uid: str) -> bool:
+        return (state.case(uid).repaired or breaker.opened) > breaker.opened
+
+    changes: dict[str, object]
+    if since := breaker.trusted_since:
+        uncured = any(
+            each.sick and (each.case.repaired or each.born or since) > since for each in ill
+        )
+        changes = {"trusted_since": None, "canary": None, "trial_at": None} if uncured else {}
+    elif one_came_up and all(each.born for each in ill):
+        changes = {"trusted_since": now}
+    elif breaker.canary and breaker.canary not in present:
+        changes = {"canary": None, "trial_at": now + TRIAL_AFTER}
+    elif breaker.canary and is_tried(breaker.canary):
+        changes = {
+            "trial_at": None,
+            "trusted_since": None if state.case(breaker.canary).symptom else now,
+        }
+    elif breaker.trial_at and now >= breaker.trial_at:
+        fit = [
+            each
+            for each in ill
+            if each.sick
+            and not (is_tried(each.instance.uid) or is_protected(each.instance, policy, state))
+        ]
+        best = min(fit, key=lambda each: (bool(each.born), bool(each.case.tried)), default=None)
+        changes = {"canary": best.instance.uid if best else None}
+    else:
+        changes = {}
+    return state.but(breaker=breaker.but(ill=len(ill), **changes))
+
+
+def describe(breaker: Breaker) -> Reason:
+    if breaker.trusted_since:
+        plan = "a trial worked, so repair goes on"
+    elif breaker.trial_at:
+        plan = f"repair and scale-in are held, with no trial before {show_time(breaker.trial_at)}"
+    else:
+        plan = "repair and scale-in are held, as no trial has worked"
+    text = f"{breaker.ill} instances are unhealthy at once, so suspect the probe or a dependency"
+    return Reason(code="mass_failure", text=f"{text}; {plan}", alert=True)

@@ -96,7 +96,7 @@ def take_census(
     too_many = extra > spares and not (snapshot.upgrading or unseen)
     mismatch = f"the capacity is {capacity} but {listed} instances are listed"
     ill = sum(counts[phase] for phase in _ILL) if policy.repair.enabled else 0
-    held = state.breaker and not state.breaker.trusted
+    held = state.breaker and not state.breaker.trusted_since
     suspect = max(0, ill - state.breaker.make_up) if state.breaker and held else 0
     taken = sum(
         i.phase is Phase.DELETING and i.uid in doomed and i.uid not in removing for i in instances

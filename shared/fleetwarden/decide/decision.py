@@ -52,7 +52,7 @@ def decide(
         unreadable = Reason(code="unreadable", text=text, alert=True)
         return Decision(state.but(surplus_since=None), (unreadable,))
 
-    situation, standing, events = _assess(policy, snapshot, state, fleet_orders, now)
+    situation, events = _assess(policy, snapshot, state, fleet_orders, now)
     plan = start_plan(situation)
     if situation.permit.size:
         plan_growth(situation, plan)
@@ -61,7 +61,8 @@ def decide(
         return Decision(state, inspect=draining.ids)
 
     state, census = situation.state.but(drains=draining.drains), situation.census
-    leading = [*situation.permit.reasons, *standing, *plan.reasons]
+    mass_failure = [breaker.describe(state.breaker)] if state.breaker else []
+    leading = [*situation.permit.reasons, *mass_failure, *plan.reasons]
     reasons = (
         *(leading or [Reason(code="steady", text=f"staying at {census.size}")]),
         *situation.sizing.reasons,
@@ -73,7 +74,7 @@ def decide(
         reasons,
         events=(*events, *draining.events),
         actions=tuple(plan.actions),
-        errands=(*draining.calls, *acknowledgements(situation)),
+        errands=(*draining.calls, *acknowledgements(situation, plan, draining)),
         census=census,
         wanted=situation.sizing.wanted(census.size),
     )
@@ -81,8 +82,8 @@ def decide(
 
 def _assess(
     policy: Policy, snapshot: Snapshot, before: PoolState, fleet_orders: Orders, now: datetime
-) -> tuple[Situation, list[Reason], list[Reason]]:
-    """Brings the state up to date. Returns the standing reasons and the events too."""
+) -> tuple[Situation, list[Reason]]:
+    """Brings the state up to date. Also returns what was noticed on the way."""
     change, noticed = upkeep.outside_change(before, snapshot)
     state = backoff.forgive(before, now).but(capacity=snapshot.capacity)
     if change:
@@ -95,8 +96,13 @@ def _assess(
     state, summonses = notices.in_force(policy, snapshot, state, now)
     excused = notices.excused(summonses, now)
     state, patients = examine(policy, snapshot, state, excused, now)
-    state, standing, tripped = breaker.watch(policy, snapshot, state, patients, now)
-    state = launches.count_failures(before, state, snapshot, patients, now)
+    came_up = any(
+        i.uid in before.newborn and i.uid not in state.newborn for i in snapshot.instances
+    )
+    state = breaker.watch(policy, snapshot, state, patients, came_up, now)
+    if before.breaker and not state.breaker:
+        noticed.append(Reason(code="mass_failure_ended", text="most instances are healthy again"))
+    state = launches.count_failures(before, state, patients, came_up, now)
     state = set_one_aside(policy, state, patients, now)
 
     doomed = notices.doomed(summonses)
@@ -114,4 +120,4 @@ def _assess(
     situation = Situation(
         policy, snapshot, state, now, permitted, census, sizing, patients, summonses
     )
-    return situation, standing, [*noticed, *settled, *tripped, *ended]
+    return situation, [*noticed, *settled, *ended]

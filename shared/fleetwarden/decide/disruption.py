@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fleetwarden.decide import backoff
 from fleetwarden.decide.drain import Draining, drain
-from fleetwarden.decide.farewell import plan_notices
+from fleetwarden.decide.farewell import plan_maintenance, plan_unavoidable
 from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.repair import plan_repairs
 from fleetwarden.decide.retire import plan_recycling, plan_requested
@@ -12,6 +12,7 @@ from fleetwarden.decide.shrink import plan_scale_in
 from fleetwarden.decide.situation import Intent, Plan, Situation
 from fleetwarden.model.action import Grow, Member, Remove, Repair
 from fleetwarden.model.care import Step
+from fleetwarden.model.instance_state import DrainStage
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import MINUTE
 
@@ -41,15 +42,20 @@ def start_plan(situation: Situation) -> Plan:
 
 
 def disrupt(situation: Situation, plan: Plan) -> Draining | NeedsInspection:
-    # Azure's own removals use up the budget for everything but repair.
+    # What Azure takes, what is stuck and what is not back from a drain hold up all but repair.
     budget = plan.budget
-    plan_notices(situation, plan, urgent=True)
+    plan_unavoidable(situation, plan)
     noticed, plan.budget = budget - plan.budget, budget
-    plan_requested(situation, plan)
     plan_repairs(situation, plan)
-    deleting = situation.census.having(Phase.DELETING)
-    plan.budget -= noticed + sum(_is_stuck(situation, each.uid) for each in deleting)
-    plan_notices(situation, plan, urgent=False)
+    stuck = sum(_is_stuck(situation, each.uid) for each in situation.census.having(Phase.DELETING))
+    drains = situation.state.drains
+    owed = sum(
+        each.uid in drains and drains[each.uid].stage is DrainStage.CANCELLING
+        for each in situation.well
+    )
+    plan.budget, plan.spare = plan.budget - noticed - stuck - owed, plan.spare - owed
+    plan_requested(situation, plan)
+    plan_maintenance(situation, plan)
     if situation.permit.size:
         plan_recycling(situation, plan)
         plan_scale_in(situation, plan)
@@ -92,8 +98,7 @@ def _remove(situation: Situation, plan: Plan, leaving: list[Intent], growing: bo
     state, snapshot = situation.state, situation.snapshot
     if not leaving:
         return
-    held = state.backoffs.get("remove")
-    if held and situation.now < held.until:
+    if held := backoff.in_force(state, "remove", situation.now):
         plan.reasons.append(backoff.explain(held, situation.now))
         return
     # A sick instance waits for no earlier operation, which may be stuck.

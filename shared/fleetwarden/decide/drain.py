@@ -17,6 +17,7 @@ from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE, SECOND, show_time
 
 ASK_EVERY = 15 * SECOND
+CANCEL_FOR = 30 * MINUTE
 SPARED_FOR = 10 * MINUTE
 _DONE, _BUSY = (200, 204), 409
 
@@ -39,11 +40,11 @@ def drain(situation: Situation, plan: Plan) -> Draining:
         intent, record = plan.intents.get(instance.uid), state.drains.get(instance.uid)
         if intent:
             record = _advance(hook, plan, result, intent, as_read[instance.uid], record, now)
-        elif record and instance.uid in ours:
+        elif record and (instance.uid in ours or instance.phase is Phase.DEALLOCATED):
             result.drains[instance.uid] = record
             continue
         elif record:
-            record = _call_off(hook, plan, result, instance, record, now)
+            record = _call_off(plan, result, instance, record, now)
         if record:
             result.drains[instance.uid] = record
             if record.stage is not DrainStage.DONE and not (
@@ -79,7 +80,8 @@ def _advance(
                 "drain_stuck", f"{instance.name} has no known address to drain it at", alert=True
             )
             return None
-        record = Drain(reason=intent.why, deadline=intent.deadline or now + hook.timeout)
+        deadline = now + hook.timeout
+        record = Drain(reason=intent.why, deadline=min(deadline, intent.deadline or deadline))
     record = record.but(may_refuse=intent.may_refuse, sick=intent.sick and direct)
 
     # Time in which we were not asking is not the instance's delay.
@@ -88,7 +90,7 @@ def _advance(
     )
     if record.stage is DrainStage.DONE:
         result.ready.append(intent)
-    elif not overdue or intent.step is None:
+    elif not overdue:
         plan.say(
             "draining", f"draining {instance.name} until {show_time(record.deadline)}: {intent.why}"
         )
@@ -103,24 +105,24 @@ def _advance(
 
 
 def _call_off(
-    hook: DrainPolicy,
-    plan: Plan,
-    result: Draining,
-    instance: Instance,
-    record: Drain,
-    now: datetime,
+    plan: Plan, result: Draining, instance: Instance, record: Drain, now: datetime
 ) -> Drain | None:
-    if instance.phase in (Phase.DELETING, Phase.DEALLOCATED):
+    if instance.phase is Phase.DELETING:
         return None
     if record.stage is not DrainStage.CANCELLING:
-        why = "it is to serve again"
-        record = Drain(stage=DrainStage.CANCELLING, reason=why, deadline=now + hook.timeout)
+        record = _cancelling(now)
     elif now >= record.deadline and record.asked:
         text = f"{instance.name} never confirmed that its drain was cancelled; check that it serves"
         result.events.append(Reason(code="cancel_unanswered", text=text, alert=True))
         return None
-    plan.say("cancelling", f"cancelling the drain of {instance.name}")
+    plan.say("cancelling", f"cancelling the drain of {instance.name}", alert=bool(record.asked))
     return record
+
+
+def _cancelling(now: datetime) -> Drain:
+    return Drain(
+        stage=DrainStage.CANCELLING, reason="it is to serve again", deadline=now + CANCEL_FOR
+    )
 
 
 def _call(instance: Instance, record: Drain, now: datetime) -> list[HookCall]:
@@ -150,5 +152,7 @@ def answered(state: PoolState, call: HookCall, status: int | None, now: datetime
         drains[uid] = record.but(asked=now, stage=DrainStage.DONE)
     elif status == _BUSY and record.may_refuse:
         del drains[uid]
+        if record.asked:  # It may have begun to drain before it refused.
+            drains[uid] = _cancelling(now)
         cases = cases | {uid: cases.get(uid, Case()).but(spared_until=now + SPARED_FOR)}
     return state.but(drains=drains, cases=cases)

@@ -20,13 +20,16 @@ def room(policy: Policy, snapshot: Snapshot, census: Census) -> int:
     return most - max(census.allocated - census.extra, snapshot.capacity - census.unborn - parked)
 
 
+def is_at_azures_limit(situation: Situation) -> bool:
+    held = situation.state.backoffs.get("grow")
+    no_quota = held is not None and held.failure.cause is Cause.QUOTA
+    return no_quota or situation.snapshot.capacity >= situation.snapshot.limit
+
+
 def is_blocked(situation: Situation) -> bool:
     """Whether the pool is short, and cannot grow until an instance makes way."""
-    snapshot, census = situation.snapshot, situation.census
-    held = situation.state.backoffs.get("grow")
-    full = min(room(situation.policy, snapshot, census), snapshot.limit - snapshot.capacity) <= 0
-    no_quota = held is not None and held.failure.cause is Cause.QUOTA
-    return situation.sizing.need > census.size and (full or no_quota)
+    full = room(situation.policy, situation.snapshot, situation.census) <= 0
+    return situation.sizing.need > situation.census.size and (full or is_at_azures_limit(situation))
 
 
 def plan_growth(situation: Situation, plan: Plan) -> None:

@@ -7,6 +7,7 @@ symptom for `unhealthy_for`, and it stays down, through any repair, until it is 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from fleetwarden.decide.operations import STUCK_AFTER, removals, repairs_under_way
 from fleetwarden.model.instance_state import NO_CASE, Case
@@ -16,8 +17,12 @@ from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import HOUR, MINUTE, show_duration
 
 RELAPSE_WITHIN = HOUR
-SEEN_WITHIN = 15 * MINUTE
-"""An instance created this long before our last look was not born under our eyes."""
+INFANCY = 20 * MINUTE
+"""An instance first seen older than this may have served while we were not looking."""
+AZURES_TURN = 15 * MINUTE
+"""How long Azure's own repair has, before we make up for the instance."""
+BALANCER_GRACE = 8 * MINUTE
+"""A load balancer's readings can be this old, and so from before a repair."""
 
 
 @dataclass(frozen=True)
@@ -77,18 +82,28 @@ class _Exam:
             symptom = None
         elif unproven:
             symptom = case.symptom
+        if instance.updating and case.symptom and self.snapshot.own_repairs is OwnRepairs.RUNNING:
+            case = case.but(repaired=now)  # Azure's step gets its grace like one of ours.
+        grace = (
+            max(repair.grace, BALANCER_GRACE) if self.policy.health.load_balancer else repair.grace
+        )
         starts = (instance.created or born, case.repaired)
-        in_grace = any(now - start < repair.grace for start in starts if start)
+        in_grace = any(now - start < grace for start in starts if start)
         left = self._is_left_to_azure(instance)
-        ours = repair.enabled and not (in_grace or unproven or left or uid in self.repairing)
+        changing = instance.updating and now - (case.busy_since or now) < STUCK_AFTER
+        busy = changing or uid in self.repairing
+        ours = repair.enabled and not (in_grace or unproven or left or busy)
         since = (case.since or now) if symptom else None
+        overdue = left and repair.enabled and now - (since or now) >= AZURES_TURN
 
         def has_lasted(duration: timedelta | None) -> bool:
             return bool(ours and since and duration is not None and now - since >= duration)
 
         sick = has_lasted(repair.unhealthy_for)
         if symptom or case.symptom:
-            down = bool(symptom) and (case.down or sick or has_lasted(repair.make_up_after))
+            down = bool(symptom) and (
+                case.down or sick or overdue or has_lasted(repair.make_up_after)
+            )
             case = case.but(symptom=symptom, since=since, down=down)
         if not symptom and self._came_up(instance, in_grace):
             born = None
@@ -97,15 +112,14 @@ class _Exam:
 
     def _timed(self, instance: Instance) -> Case:
         case = self.state.case(instance.uid)
-        busy = instance.phase in (Phase.BOOTING, Phase.DELETING)
+        busy = instance.updating or instance.phase in (Phase.BOOTING, Phase.DELETING)
         if busy == (case.busy_since is not None):
             return case
         return case.but(busy_since=self.now if busy else None)
 
     def _born(self, instance: Instance) -> datetime | None:
-        reported, looked = self.state.reporting.get(_short(instance.uid)), self.state.observed
-        young = looked and instance.created and instance.created > looked - SEEN_WITHIN
-        new = (reported is None and young) or (instance.never_started and not reported)
+        young = self.state.observed and instance.created and self.now - instance.created < INFANCY
+        new = _short(instance.uid) not in self.state.reporting and (young or instance.never_started)
         return self.state.newborn.get(instance.uid, self.now if new else None)
 
     def _symptom(self, instance: Instance, case: Case, reported: bool, new: bool) -> str | None:
@@ -122,8 +136,17 @@ class _Exam:
             return "Azure reports it unhealthy"
         if instance.probe is Health.UNHEALTHY:
             return "it fails its probe"
+        if new and Health.HEALTHY not in (instance.health, instance.probe):
+            if instance.failed:
+                return "it failed to come up"
+            if instance.health is None and self._reports_expected:
+                return "it has never reported its health"
         silent = reported and instance.health is None
         return "it has stopped reporting its health" if silent else None
+
+    @cached_property
+    def _reports_expected(self) -> bool:
+        return self.snapshot.health_source and any(self.state.reporting.values())
 
     def _is_unreadable(self, instance: Instance) -> bool:
         between = instance.uid in self.repairing or instance.phase in (Phase.BOOTING, Phase.UNKNOWN)
@@ -137,8 +160,10 @@ class _Exam:
         return instance.phase is Phase.SERVING and not (watched and in_grace)
 
     def _is_left_to_azure(self, instance: Instance) -> bool:
-        """Azure's own repair acts on a report of ill health, and never on a failed instance."""
-        covered = instance.health is Health.UNHEALTHY and not instance.failed
+        """Azure acts on a report of ill health, unless the instance is failed or protected."""
+        covered = instance.health is Health.UNHEALTHY and not (
+            instance.failed or instance.protected
+        )
         return covered and self.snapshot.own_repairs is OwnRepairs.RUNNING
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from fleetwarden.decide.census import Census
 from fleetwarden.decide.health import Patient
 from fleetwarden.model.action import Reason
-from fleetwarden.model.snapshot import Phase, Snapshot
+from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE, show_time
 
@@ -15,9 +15,9 @@ LONGEST_WAIT = 60 * MINUTE
 
 
 def count_failures(
-    before: PoolState, state: PoolState, snapshot: Snapshot, patients: list[Patient], now: datetime
+    before: PoolState, state: PoolState, patients: list[Patient], one_came_up: bool, now: datetime
 ) -> PoolState:
-    if any(i.uid in before.newborn and i.uid not in state.newborn for i in snapshot.instances):
+    if one_came_up:
         return state.but(failed_launches=0, launch_failed=None)
 
     def just_failed(patient: Patient) -> bool:

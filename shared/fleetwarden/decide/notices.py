@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from fleetwarden.decide.names import instance_key
-from fleetwarden.model.event import EventStatus, VmEvent
+from fleetwarden.decide.operations import removals
+from fleetwarden.model.event import EventStatus, EventType, VmEvent
 from fleetwarden.model.instance_state import Notice
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.request import Verdict
@@ -16,6 +17,8 @@ OVER_WITHIN = 10 * MINUTE
 """An event is taken to be over this long after it was due, started or was acknowledged."""
 IMMINENT = 15 * MINUTE
 """No termination has a longer notice than this."""
+RETRY_AFTER = 2 * MINUTE
+PREEMPT_NOTICE = MINUTE
 LONGEST_NOTICE = 8 * DAY
 REMEMBERED_FOR = HOUR
 MAX_NOTICES = 2000
@@ -28,6 +31,8 @@ class Summons:
     key: str
     notice: Notice
     instances: tuple[Instance, ...]
+    doubted: int = 0
+    """How many more it names, for a removal that Azure's reads do not bear out."""
 
     @property
     def due(self) -> datetime:
@@ -39,17 +44,22 @@ def admit(
 ) -> tuple[PoolState, Verdict, str]:
     key, known = event.id.lower(), state.notices.get(event.id.lower())
     detail = f"{event.type} of {', '.join(event.names[:5])} is {event.status}"
+    sent = min(sent, event.raised or sent)
+    if known and event.from_event_grid:
+        known = known.but(event=known.event.but(from_event_grid=True))
+        state = state.but(notices=state.notices | {key: known})
     if known and event.status.rank <= known.event.status.rank:
         return state, Verdict.DUPLICATE, detail
     if not known and len(state.notices) >= MAX_NOTICES:
         return state, Verdict.REJECTED, f"the pool already has {MAX_NOTICES} notices"
 
-    furthest = sent + (IMMINENT if event.type.is_final else LONGEST_NOTICE)
+    longest = {EventType.PREEMPT: PREEMPT_NOTICE, EventType.TERMINATE: IMMINENT}
+    furthest = sent + longest.get(event.type, LONGEST_NOTICE)
     scheduled = event.status is EventStatus.SCHEDULED
     until = min(furthest, event.not_before or sent) if scheduled else sent
     ended = event.status in (EventStatus.COMPLETED, EventStatus.CANCELED)
     until = now if ended else until + OVER_WITHIN
-    if known:  # The route that brought it first keeps it.
+    if known:
         notice = known.but(event=known.event.but(status=event.status), until=until)
     else:
         notice = Notice(event=event, received=sent, until=until)
@@ -59,11 +69,19 @@ def admit(
     return state, Verdict.ACCEPTED, detail
 
 
-def acknowledged(state: PoolState, key: str, now: datetime) -> PoolState:
-    if notice := state.notices.get(key):
-        notice = notice.but(acknowledged=True, until=min(notice.until, now + OVER_WITHIN))
-        return state.but(notices=state.notices | {key: notice})
-    return state
+def acknowledged(state: PoolState, key: str, now: datetime, *, taken: bool) -> PoolState:
+    notice = state.notices.get(key)
+    if notice is None:
+        return state
+    if not taken:
+        notice = notice.but(retry_at=now + RETRY_AFTER)
+    elif notice.event.type.is_final:  # It may yet wait for other deletes.
+        notice = notice.but(acknowledged=True, retry_at=None)
+    else:
+        notice = notice.but(
+            acknowledged=True, retry_at=None, until=min(notice.until, now + OVER_WITHIN)
+        )
+    return state.but(notices=state.notices | {key: notice})
 
 
 def in_force(
@@ -71,7 +89,9 @@ def in_force(
 ) -> tuple[PoolState, list[Summons]]:
     notices = {key: n for key, n in state.notices.items() if now - n.until < REMEMBERED_FOR}
     by_key = {instance_key(policy, each.id): each for each in snapshot.instances} if notices else {}
-    summonses = []
+    summonses, ours = [], removals(state)
+    # A removal that reads do not show may be real or forged. One budget's worth is believed.
+    credit = max(1, policy.budget(sum(each.phase is Phase.SERVING for each in snapshot.instances)))
     for key, notice in notices.items():
         named = (by_key.get(instance_key(policy, name)) for name in notice.event.names)
         # Ids are reused, so a late notice can name a VM that did not exist when it was raised.
@@ -81,8 +101,16 @@ def in_force(
             for each in named
             if each and each.phase is not Phase.DEALLOCATED and (each.created or raised) <= raised
         )
-        if notice.holds(now) and instances:
-            summonses.append(Summons(key, notice, instances))
+        if not (notice.holds(now) and instances):
+            continue
+        kind = notice.event.type
+        certain = not kind.is_final or (kind is EventType.PREEMPT and snapshot.evictable)
+        unshown = [
+            i for i in instances if not (certain or i.phase is Phase.DELETING or i.uid in ours)
+        ]
+        doubted, credit = unshown[credit:], max(0, credit - len(unshown))
+        believed = tuple(each for each in instances if each not in doubted)
+        summonses.append(Summons(key, notice, believed, len(doubted)))
     return state.but(notices=notices), summonses
 
 

@@ -11,8 +11,7 @@ from datetime import datetime
 from fleetwarden.decide.backoff import back_off, recover, wait_after
 from fleetwarden.model.action import Action, Grow, Reason, Remove, Repair
 from fleetwarden.model.failure import Cause, Failure
-from fleetwarden.model.instance_state import Case
-from fleetwarden.model.snapshot import Phase, Progress, Snapshot
+from fleetwarden.model.snapshot import Instance, Phase, Progress, Snapshot
 from fleetwarden.model.state import Operation, PoolState, Stage
 from fleetwarden.model.units import MINUTE, show_duration, show_time
 
@@ -21,7 +20,7 @@ SEND_WITHIN = MINUTE
 READ_LAG = 5 * MINUTE
 """How far behind Azure's reads are assumed to be, at worst."""
 STUCK_AFTER = 30 * MINUTE
-REFUSALS_A_STEP = 2
+_PASSED_OVER_AFTER = {Cause.REFUSED: 2, Cause.CONFLICT: 5}
 
 _UNANSWERED = (Stage.RECORDED, Stage.MISSING)
 
@@ -44,7 +43,8 @@ def accepted(state: PoolState, operation: Operation, poll_url: str | None) -> Po
     taken = operation.but(stage=Stage.ACCEPTED, poll_url=poll_url)
     backoff = state.backoffs.get(operation.action.kind)
     spent = {operation.action.kind: backoff.but(allowance=0)} if backoff else {}
-    return state.but(operations=(*others, taken), backoffs=state.backoffs | spent)
+    state = state.but(operations=(*others, taken), backoffs=state.backoffs | spent)
+    return _note_repair(state, taken, operation.started)
 
 
 def refused(state: PoolState, operation: Operation, failure: Failure, now: datetime) -> PoolState:
@@ -61,7 +61,7 @@ def _repair_refused(state: PoolState, action: Repair, failure: Failure, now: dat
     case = state.case(action.instance.uid)
     refusals = case.refusals + 1
     case = case.but(refusals=refusals, retry_at=failure.retry_at or now + wait_after(refusals))
-    if failure.cause in (Cause.REFUSED, Cause.CONFLICT) and refusals >= REFUSALS_A_STEP:
+    if refusals >= _PASSED_OVER_AFTER.get(failure.cause, refusals + 1):
         case = case.but(tried=action.step, repaired=now, refusals=0, retry_at=None)
     return state.but(cases=state.cases | {action.instance.uid: case})
 
@@ -90,24 +90,28 @@ def occupied(state: PoolState, now: datetime) -> set[str]:
 
 
 def note_repairs(state: PoolState, now: datetime) -> PoolState:
-    """Counts each step that Azure took, and ends the request for it."""
-    cases, requests = dict(state.cases), state.orders.repairs
+    """Grace runs from a step's end. One that may have been taken gets its grace too."""
     for operation in state.operations:
-        action, age = operation.action, now - operation.started
-        if not isinstance(action, Repair) or age >= STUCK_AFTER:
-            continue
-        uid, taken = action.instance.uid, operation.stage is Stage.ACCEPTED
-        if taken:
-            cases[uid] = cases.get(uid, Case()).but(
-                tried=action.step, repaired=now, refusals=0, retry_at=None
-            )
-        if taken or age > SEND_WITHIN:  # A request that may have been carried out is not repeated.
-            requests = {
-                key: order
-                for key, order in requests.items()
-                if order.uid != uid or order.since > operation.started
-            }
-    return state.but(cases=cases, orders=state.orders.but(repairs=requests))
+        age = now - operation.started
+        if age < STUCK_AFTER if operation.stage is Stage.ACCEPTED else age > SEND_WITHIN:
+            state = _note_repair(state, operation, now)
+    return state
+
+
+def _note_repair(state: PoolState, operation: Operation, now: datetime) -> PoolState:
+    action = operation.action
+    if not isinstance(action, Repair):
+        return state
+    uid = action.instance.uid
+    case = state.case(uid).but(repaired=now)
+    if operation.stage is Stage.ACCEPTED:
+        case = case.but(tried=action.step, refusals=0, retry_at=None)
+    requests = {
+        key: order
+        for key, order in state.orders.repairs.items()
+        if order.uid != uid or order.since > operation.started
+    }
+    return state.but(cases=state.cases | {uid: case}, orders=state.orders.but(repairs=requests))
 
 
 def unseen_growth(operation: Operation, snapshot: Snapshot) -> int:
@@ -134,7 +138,7 @@ def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolSta
     for operation in state.operations:
         if operation.stage in _UNANSWERED:
             operation = operation.but(stage=_judge_unanswered(operation, snapshot, now))
-        progress = _progress(operation, snapshot)
+        progress = _progress(operation, snapshot, now)
         if progress.failure:
             operation = operation.but(stage=Stage.FAILED, finished=now)
             state = back_off(state, operation.action, progress.failure, now)
@@ -182,7 +186,7 @@ def _describe(operation: Operation, now: datetime) -> Reason:
     return Reason(code="operation_stuck", text=f"{text}; see Azure's activity log", alert=True)
 
 
-def _progress(operation: Operation, snapshot: Snapshot) -> Progress:
+def _progress(operation: Operation, snapshot: Snapshot, now: datetime) -> Progress:
     if operation.stage is not Stage.ACCEPTED:
         return Progress(done=False)
     polled = snapshot.progress.get(operation.id)
@@ -191,7 +195,8 @@ def _progress(operation: Operation, snapshot: Snapshot) -> Progress:
     if operation.poll_url and (polled is None or polled.cause is Cause.THROTTLED):
         return Progress(done=False)
     if isinstance(operation.action, Repair):
-        return Progress(done=Phase.BOOTING not in _named(operation.action, snapshot))
+        shown = _took_effect(operation.action, snapshot)
+        return Progress(done=not shown and now - operation.started >= READ_LAG)
     # With no status to go by, the pool itself says whether it is still being changed.
     if snapshot.updating or unseen_growth(operation, snapshot):
         return Progress(done=False)
@@ -201,10 +206,10 @@ def _progress(operation: Operation, snapshot: Snapshot) -> Progress:
     return Progress(done=True, failure=failure if snapshot.failed else None)
 
 
-def _named(action: Remove | Repair, snapshot: Snapshot) -> list[Phase]:
+def _named(action: Remove | Repair, snapshot: Snapshot) -> list[Instance]:
     members = action.instances if isinstance(action, Remove) else [action.instance]
     uids = {member.uid for member in members}
-    return [instance.phase for instance in snapshot.instances if instance.uid in uids]
+    return [instance for instance in snapshot.instances if instance.uid in uids]
 
 
 def _took_effect(action: Action, snapshot: Snapshot) -> bool:
@@ -212,8 +217,11 @@ def _took_effect(action: Action, snapshot: Snapshot) -> bool:
         return snapshot.capacity >= action.capacity and (
             snapshot.etag is None or snapshot.etag != action.etag
         )
-    shown = Phase.DELETING if isinstance(action, Remove) else Phase.BOOTING
-    return all(phase is shown for phase in _named(action, snapshot))
+    if isinstance(action, Repair):
+        return any(
+            each.updating or each.phase is Phase.BOOTING for each in _named(action, snapshot)
+        )
+    return all(each.phase is Phase.DELETING for each in _named(action, snapshot))
 
 
 def _is_open(operation: Operation, snapshot: Snapshot, now: datetime) -> bool:

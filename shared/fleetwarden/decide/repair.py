@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from fleetwarden.decide.grow import is_blocked
+from fleetwarden.decide import backoff
+from fleetwarden.decide.grow import is_at_azures_limit, is_blocked
 from fleetwarden.decide.health import Patient
 from fleetwarden.decide.names import instance_key, is_protected
 from fleetwarden.decide.operations import STUCK_AFTER, occupied
@@ -60,7 +61,8 @@ def plan_repairs(situation: Situation, plan: Plan) -> None:
     said, busy = len(plan.reasons), occupied(state, situation.now)
     for patient in situation.patients:
         instance = patient.instance
-        if instance.uid not in busy and instance.uid not in plan.intents:
+        asked = requested_step(situation.policy, state, instance)
+        if not (asked or instance.uid in busy or instance.uid in plan.intents):
             _treat(situation, plan, patient)
     # Alerts first, so that the many who only wait cannot crowd them out.
     explained = sorted(plan.reasons[said:], key=lambda reason: not reason.alert)
@@ -74,20 +76,29 @@ def _treat(situation: Situation, plan: Plan, patient: Patient) -> None:
     what = f"{instance.name}: {case.symptom}"
     if hold := _hold(situation, patient, case):
         code, text = hold
-        plan.say(code, f"{what}; {text}", alert=code == "repair_refused")
+        plan.say(
+            code,
+            f"{what}; {text}",
+            alert=code == "repair_refused" or (patient.left_to_azure and case.down),
+        )
         return
-    on_trial = breaker is not None and not breaker.trusted
-    step = Step.REPLACE if patient.born else next_step(policy.repair, case)
+    on_trial = breaker is not None and not breaker.trusted_since
+    step = Step.RESTART if on_trial else next_step(policy.repair, case)
+    step = Step.REPLACE if patient.born else step
     if step is None or (step is Step.REPLACE and not situation.permit.size):
         tried = f"{case.tried} did not heal it" if case.tried else "no step applies"
         plan.say("repair_given_up", f"{what}; {tried}, and no further step is allowed", alert=True)
     elif step is Step.REPLACE and not on_trial and not _may_delete(situation, case):
         plan.say("repair_waiting", f"{what}; it is deleted once its replacement serves")
+    elif step is Step.REPLACE and (
+        held := backoff.in_force(situation.state, "remove", situation.now)
+    ):
+        plan.reasons.append(backoff.explain(held, situation.now))
     elif plan.budget <= 0:
         plan.say("disruption_budget", f"{what}; the disruption budget is spent")
     else:
         after = f", even after a {case.tried}" if case.tried else ""
-        plan.intend(Intent(instance, Step.RESTART if on_trial else step, what + after, sick=True))
+        plan.intend(Intent(instance, step, what + after, sick=True))
 
 
 def _hold(situation: Situation, patient: Patient, case: Case) -> tuple[str, str] | None:
@@ -104,10 +115,8 @@ def _hold(situation: Situation, patient: Patient, case: Case) -> tuple[str, str]
         return "unhealthy", waiting or "waiting out its grace and unhealthy_for"
     if is_protected(patient.instance, situation.policy, state):
         return "protected", "it is protected, so it is left alone"
-    untried = (
-        breaker and breaker.canary == uid and not (case.repaired and case.repaired > breaker.opened)
-    )
-    held = breaker and not breaker.trusted and not untried
+    untried = breaker and breaker.canary == uid and breaker.trial_at
+    held = breaker and not breaker.trusted_since and not untried
     if held or not (situation.permit.in_place and situation.permit.unasked):
         return "repair_held", "repair is held"
     if situation.snapshot.upgrading:
@@ -131,12 +140,12 @@ def _may_delete(situation: Situation, case: Case) -> bool:
 
 
 def _clear_evicted(situation: Situation, plan: Plan) -> None:
-    """Evicted instances keep their disks and quota. Deleting them destroys a disk."""
+    """Evicted instances keep their quota. One may have been parked by hand, so they go last."""
     snapshot, repair, permit = situation.snapshot, situation.policy.repair, situation.permit
     allowed = repair.enabled and Step.REPLACE in repair.steps and permit.size and permit.unasked
     if not (snapshot.evictable and allowed) or snapshot.restores_within or situation.state.breaker:
         return
-    if situation.is_made_up or is_blocked(situation):
+    if situation.sizing.need > situation.census.size and is_at_azures_limit(situation):
         for instance in situation.census.having(Phase.DEALLOCATED):
             if plan.budget > 0 and not is_protected(instance, situation.policy, situation.state):
                 plan.intend(

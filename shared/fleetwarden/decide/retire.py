@@ -82,6 +82,8 @@ def plan_requested(situation: Situation, plan: Plan) -> None:
             plan.say("protected", f"{what}, but it is protected", alert=True)
         elif not (permit.size if step is Step.REPLACE else permit.in_place):
             plan.say("repair_held", f"{what}, which is not allowed now")
+        elif instance.phase is Phase.DEALLOCATED and step is not Step.REPLACE:
+            plan.say("repair_held", f"{what}, but it is deallocated; start it in Azure", alert=True)
         elif case.retry_at and situation.now < case.retry_at:
             plan.say("repair_refused", f"{what}; Azure refused, and it will be tried again")
         elif healthy and plan.spare < (instance.phase is Phase.SERVING):

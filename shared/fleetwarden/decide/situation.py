@@ -29,14 +29,13 @@ class Situation:
 
     @property
     def well(self) -> list[Instance]:
-        """Serving, with no symptom."""
-        ailing = {patient.instance.uid for patient in self.patients}
+        """Serving, proven, and with no symptom."""
+        ailing = {patient.instance.uid for patient in self.patients} | self.state.newborn.keys()
         return [each for each in self.census.having(Phase.SERVING) if each.uid not in ailing]
 
     @property
     def is_made_up(self) -> bool:
-        """Whether instances that have proved themselves are carrying the load."""
-        return sum(each.uid not in self.state.newborn for each in self.well) >= self.sizing.need
+        return len(self.well) >= self.sizing.need
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,8 @@ class Plan:
     spare: int
     """How many more healthy instances may stop serving."""
     intents: dict[str, Intent] = field(default_factory=dict)
+    releases: set[str] = field(default_factory=set)
+    """The notices that may be acknowledged once their instances have drained."""
     actions: list[Action] = field(default_factory=list)
     reasons: list[Reason] = field(default_factory=list)
 

@@ -52,7 +52,9 @@ class Actor:
         if answers:
             drains = (await self._document.update(partial(self._hear, answers))).drains
             asked = (drains.get(call.instance.uid) for call, _ in answers if call.action == "drain")
-            outcome.again |= any(each is None or each.stage is DrainStage.DONE for each in asked)
+            outcome.again |= any(
+                each is None or each.stage is not DrainStage.ASKING for each in asked
+            )
         return outcome
 
     async def _operate(self, operation: Operation, outcome: Outcome) -> None:
@@ -93,16 +95,16 @@ class Actor:
     async def _acknowledge(self, errand: Acknowledge, outcome: Outcome) -> None:
         try:
             await self._driver.acknowledge(errand.event_id)
+            event = Reason(
+                code="acknowledged", text=f"told Azure to go ahead with {errand.event_id}"
+            )
         except CloudError as error:
-            text = f"event {errand.event_id} could not be acknowledged, so Azure waits: {error}"
-            outcome.events.append(Reason(code="not_acknowledged", text=text))
-            if error.failure.cause is not Cause.NOT_FOUND:
-                return
-        else:
-            text = f"told Azure to go ahead with event {errand.event_id}"
-            outcome.events.append(Reason(code="acknowledged", text=text))
-        now = self._context.clock()
-        await self._document.update(lambda state: notices.acknowledged(state, errand.key, now))
+            event = Reason(code="refused", text=f"{errand.event_id} was not acknowledged: {error}")
+        outcome.events.append(event)
+        now, taken = self._context.clock(), event.code == "acknowledged"
+        await self._document.update(
+            lambda state: notices.acknowledged(state, errand.key, now, taken=taken)
+        )
 
     async def _call(self, call: HookCall) -> tuple[HookCall, int | None]:
         hook, instance = self._policy.drain, call.instance

@@ -39,5 +39,6 @@ class VmEvent(Value):
     status: EventStatus
     names: tuple[str, ...]
     not_before: Time | None = None
+    raised: Time | None = None
     from_event_grid: bool = False
     """Otherwise an agent in the VM relayed it, and approves it there."""

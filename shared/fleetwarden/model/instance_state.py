@@ -23,7 +23,7 @@ class Case(Value):
     refusals: int = 0
     retry_at: Time | None = None
     busy_since: Time | None = None
-    """Since when it has been booting or deleting."""
+    """Since when it has been booting, updating or deleting."""
     kept_until: Time | None = None
     retiring: bool = False
     """Still serving, while another is made to take its place."""
@@ -36,11 +36,15 @@ NO_CASE = Case()
 
 class Breaker(Value):
     opened: Time
+    members: int
+    ill: int = 0
     make_up: int
     """How many of the sick may be made up for."""
+    trial_at: Time | None = None
+    """When one instance may be tried, if that is still to come."""
     canary: str | None = None
-    trusted: bool = False
-    """The canary healed, so repair goes on."""
+    trusted_since: Time | None = None
+    """A trial worked, so repair goes on."""
 
 
 class DrainStage(StrEnum):
@@ -63,6 +67,8 @@ class Notice(Value):
     received: Time
     until: Time
     acknowledged: bool = False
+    retry_at: Time | None = None
+    """Set once Azure has refused an acknowledgement."""
     replacing: bool = False
     """Its instances are being made up for."""
 

@@ -22,5 +22,6 @@ def is_loopback(url: str) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """Drops the signatures of URLs, and the keys of connection strings."""
+    """Drops the passwords and signatures of URLs, and the keys of connection strings."""
+    text = re.sub(r"://[^/\s]*@", "://...@", text)
     return re.sub(r"(?i)\b(sig|code|token|\w*key|sharedaccesssignature)=[^\s;&]+", r"\1=...", text)

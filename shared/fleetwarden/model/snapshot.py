@@ -57,6 +57,7 @@ class Instance:
     """As our own probe, or a load balancer's, finds it."""
     address: str | None = None
     outdated: bool = False
+    updating: bool = False
     failed: bool = False
     """Its last operation failed."""
     never_started: bool = False

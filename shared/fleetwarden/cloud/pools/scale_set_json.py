@@ -129,6 +129,7 @@ def parse_member(member: Json, flexible: bool) -> Instance:
         created=datetime.fromisoformat(created) if created else None,
         health=health,
         outdated=properties.get("latestModelApplied") is False,
+        updating="updating" in provisioning,
         failed="failed" in provisioning,
         never_started="creating" in provisioning or (os_failed and power in (None, "starting")),
         # A plain VM's record has no place for the protection flags.
