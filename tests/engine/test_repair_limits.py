@@ -3,7 +3,7 @@
 import pytest
 
 from fleetwarden.sim import Fault, Quirks
-from tests.rig import MINUTE, alerts
+from tests.rig import MINUTE, alerts, says
 
 NO_SIGNALS = {"signals": []}
 LADDER = NO_SIGNALS | {"repair": {"steps": ["restart", "reimage"]}}
@@ -116,3 +116,14 @@ async def test_a_request_does_not_start_a_deallocated_instance(rig):
     rig.add(4, policy=NO_SIGNALS).vm("0").power = "deallocated"
     await rig.ask("restart", instance="0")
     assert not rig.azure.writes
+
+
+@pytest.mark.parametrize("quirks", [Quirks(writes_preempt=True, steps_update_the_set=True)])
+async def test_a_preempted_step_holds_the_budget_until_its_instance_is_back(rig):
+    rig.add(5, policy=NO_SIGNALS | {"disruption": 1})
+    for instance in "01":
+        await rig.ask("reimage", instance=instance)
+    await rig.ask("scale", instances=6)
+    assert says(await rig.once(), "disruption budget")
+    await rig.run(3)
+    assert rig.repairs == [("reimage", "0")]

@@ -34,7 +34,7 @@ def start_plan(situation: Situation) -> Plan:
         not _is_stuck(situation, each.uid) if each.phase is Phase.DELETING else each.uid in ours
         for each in census.instances
     )
-    well = sum(instance.uid not in ours for instance in situation.well)
+    well = sum(not (instance.uid in ours or instance.updating) for instance in situation.well)
     # Instances that have yet to serve must not widen the budget for those that do.
     new = sum(instance.uid in state.newborn for instance in census.having(Phase.BOOTING))
     budget = situation.policy.budget(max(1, census.allocated - new))

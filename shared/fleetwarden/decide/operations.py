@@ -93,7 +93,8 @@ def note_repairs(state: PoolState, now: datetime) -> PoolState:
     """Grace runs from a step's end. One that may have been taken gets its grace too."""
     for operation in state.operations:
         age = now - operation.started
-        if age < STUCK_AFTER if operation.stage is Stage.ACCEPTED else age > SEND_WITHIN:
+        counts = age > SEND_WITHIN if operation.stage is Stage.RECORDED else age < STUCK_AFTER
+        if counts:
             state = _note_repair(state, operation, now)
     return state
 
@@ -226,8 +227,11 @@ def _took_effect(action: Action, snapshot: Snapshot) -> bool:
 
 def _is_open(operation: Operation, snapshot: Snapshot, now: datetime) -> bool:
     action = operation.action
-    if isinstance(action, Repair) and (operation.finished or not _named(action, snapshot)):
+    if isinstance(action, Repair) and not _named(action, snapshot):
         return False
+    if isinstance(action, Repair) and operation.finished:
+        # A preempted step is reported as over while its instance is still at it.
+        return _took_effect(action, snapshot) and now - operation.started < STUCK_AFTER
     if operation.stage is Stage.ACCEPTED:
         return True
     if operation.stage in _UNANSWERED:
