@@ -8,7 +8,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from fleetwarden.decide.operations import READ_LAG, removals, repairs_under_way, unseen_growth
+from fleetwarden.decide.operations import READ_LAG, removals, repairs_under_way
+from fleetwarden.decide.settling import unseen_growth
 from fleetwarden.model.action import Grow
 from fleetwarden.model.instance_state import Case
 from fleetwarden.model.policy import Policy

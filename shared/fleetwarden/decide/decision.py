@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from fleetwarden.decide import backoff, breaker, launches, notices, operations, orders, upkeep
+from fleetwarden.decide import (
+    backoff,
+    breaker,
+    launches,
+    notices,
+    operations,
+    orders,
+    settling,
+    upkeep,
+)
 from fleetwarden.decide.census import Census, take_census
 from fleetwarden.decide.coverage import count_heads
 from fleetwarden.decide.disruption import NeedsInspection, disrupt, start_plan
@@ -66,7 +75,7 @@ def decide(
     reasons = (
         *(leading or [Reason(code="steady", text=f"staying at {census.size}")]),
         *situation.sizing.reasons,
-        *operations.describe_open(state, snapshot, now),
+        *settling.describe_open(state, snapshot, now),
         *orders.describe_unbound(state.orders),
     )
     return Decision(
@@ -91,7 +100,7 @@ def _assess(
     if isinstance(snapshot.ownership, Ownership):
         state = state.but(ownership=snapshot.ownership)
     state = operations.note_repairs(state, now)
-    state, settled = operations.settle(state, snapshot, now)
+    state, settled = settling.settle(state, snapshot, now)
 
     state, summonses = notices.in_force(policy, snapshot, state, now)
     excused = notices.excused(summonses, now)

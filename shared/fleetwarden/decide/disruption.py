@@ -88,8 +88,9 @@ def _act(situation: Situation, plan: Plan, ready: list[Intent]) -> None:
     in_place = [intent for intent in ready if intent.step is not Step.REPLACE]
     for intent in in_place[:MAX_REPAIRS_A_PASS]:
         instance = next(i for i in situation.snapshot.instances if i.uid == intent.instance.uid)
-        off = instance.phase in (Phase.FAILED, Phase.STOPPED, Phase.DEALLOCATED)
-        plan.actions.append(Repair(step=intent.step, instance=Member.of(instance), powered_off=off))
+        plan.actions.append(
+            Repair(step=intent.step, instance=Member.of(instance), powered_off=instance.is_off)
+        )
         plan.say("repair", intent.why)
     _remove(situation, plan, [each for each in ready if each.step is Step.REPLACE], growing)
 

@@ -11,7 +11,7 @@ from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.situation import Intent, Plan, Situation
 from fleetwarden.model.action import HookCall, Member, Reason
 from fleetwarden.model.care import DrainPolicy
-from fleetwarden.model.instance_state import Case, Drain, DrainStage
+from fleetwarden.model.instance_state import Drain, DrainStage
 from fleetwarden.model.snapshot import Instance, Phase
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE, SECOND, show_time
@@ -47,9 +47,8 @@ def drain(situation: Situation, plan: Plan) -> Draining:
             record = _call_off(plan, result, instance, record, now)
         if record:
             result.drains[instance.uid] = record
-            if record.stage is not DrainStage.DONE and not (
-                intent and intent in result.ready and intent.step
-            ):
+            acted_on = intent and intent.step and intent in result.ready
+            if record.stage is not DrainStage.DONE and not acted_on:
                 result.calls += _call(instance, record, now)
     if situation.census.mismatch:  # One that the list skipped is still owed its cancel.
         result.drains = state.drains | result.drains
@@ -67,12 +66,8 @@ def _advance(
 ) -> Drain | None:
     direct = "{ip}" in hook.url
     if record is None or record.stage is DrainStage.CANCELLING:
-        off = instance.phase in (Phase.FAILED, Phase.STOPPED, Phase.DEALLOCATED)
-        if (
-            (off and direct)
-            or instance.never_started
-            or (direct and intent.sick and not instance.address)
-        ):
+        unreachable = direct and (instance.is_off or (intent.sick and not instance.address))
+        if unreachable or instance.never_started:
             result.ready.append(intent)  # There is no one to ask.
             return None
         if direct and not instance.address:
@@ -154,5 +149,5 @@ def answered(state: PoolState, call: HookCall, status: int | None, now: datetime
         del drains[uid]
         if record.asked:  # It may have begun to drain before it refused.
             drains[uid] = _cancelling(now)
-        cases = cases | {uid: cases.get(uid, Case()).but(spared_until=now + SPARED_FOR)}
+        cases = cases | {uid: state.case(uid).but(spared_until=now + SPARED_FOR)}
     return state.but(drains=drains, cases=cases)

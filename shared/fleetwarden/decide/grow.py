@@ -2,7 +2,7 @@
 
 from fleetwarden.decide import backoff, launches
 from fleetwarden.decide.census import Census
-from fleetwarden.decide.operations import is_unconfirmed
+from fleetwarden.decide.settling import is_unconfirmed
 from fleetwarden.decide.situation import Plan, Situation
 from fleetwarden.model.action import Grow
 from fleetwarden.model.failure import Cause

@@ -12,7 +12,7 @@ from fleetwarden.model.care import RepairPolicy, Step
 from fleetwarden.model.instance_state import Case
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.snapshot import Instance, OwnRepairs, Phase
-from fleetwarden.model.state import PoolState, RepairOrder
+from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import show_time
 
 MAX_EXPLAINED = 8
@@ -21,12 +21,12 @@ MAX_EXPLAINED = 8
 def next_step(repair: RepairPolicy, case: Case) -> Step | None:
     """The step above the last one tried. After a relapse, the top one may be tried again."""
     higher = (step for step in repair.steps if not case.tried or step.rank > case.tried.rank)
-    exhausted = case.down and case.repaired and case.since and case.repaired >= case.since
+    exhausted = case.down and case.is_treated
     return next(higher, None if exhausted or not repair.steps else repair.steps[-1])
 
 
 def requested_step(policy: Policy, state: PoolState, instance: Instance) -> Step | None:
-    order: RepairOrder | None = state.orders.repairs.get(instance_key(policy, instance.id))
+    order = state.orders.repairs.get(instance_key(policy, instance.id))
     if order is None:
         return None
     case = state.case(instance.uid).but(down=False)
@@ -40,11 +40,7 @@ def set_one_aside(
     if not policy.repair.keep or any(case.kept_until and now < case.kept_until for case in cases):
         return state
     for patient, case in zip(patients, cases, strict=True):
-        if (
-            patient.sick
-            and case.since
-            and not (case.kept_until or (case.repaired and case.repaired >= case.since))
-        ):
+        if patient.sick and not (case.kept_until or case.is_treated):
             kept = case.but(kept_until=now + policy.repair.keep)
             return state.but(cases=state.cases | {patient.instance.uid: kept})
     return state
@@ -146,8 +142,12 @@ def _clear_evicted(situation: Situation, plan: Plan) -> None:
     if not (snapshot.evictable and allowed) or snapshot.restores_within or situation.state.breaker:
         return
     if situation.sizing.need > situation.census.size and is_at_azures_limit(situation):
+        busy = occupied(situation.state, situation.now)
         for instance in situation.census.having(Phase.DEALLOCATED):
-            if plan.budget > 0 and not is_protected(instance, situation.policy, situation.state):
+            spared = instance.uid in busy or is_protected(
+                instance, situation.policy, situation.state
+            )
+            if plan.budget > 0 and not spared:
                 plan.intend(
                     Intent(instance, Step.REPLACE, f"{instance.name} was evicted", sick=True)
                 )

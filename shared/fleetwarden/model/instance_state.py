@@ -30,6 +30,11 @@ class Case(Value):
     spared_until: Time | None = None
     """It refused to drain, or was found protected."""
 
+    @property
+    def is_treated(self) -> bool:
+        """Whether a step has been taken since the symptom began."""
+        return bool(self.since and self.repaired and self.repaired >= self.since)
+
 
 NO_CASE = Case()
 

@@ -64,6 +64,10 @@ class Instance:
     protected: bool | None = False
     """None until the instance has been inspected."""
 
+    @property
+    def is_off(self) -> bool:
+        return self.phase in (Phase.FAILED, Phase.STOPPED, Phase.DEALLOCATED)
+
 
 class Ownership(Value):
     rival: str | None = None
