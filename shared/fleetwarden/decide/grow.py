@@ -41,11 +41,8 @@ def plan_growth(situation: Situation, plan: Plan) -> None:
         plan.say("unconfirmed", f"{short} short, but our last write does not show yet")
         return
 
-    limits = Plan(budget=0, spare=0)
     base = snapshot.capacity - census.unborn
-    count = min(
-        _within_limits(situation, limits, short, base), _within_backoffs(situation, limits, short)
-    )
+    count = _within_backoffs(situation, plan, _within_limits(situation, plan, short, base))
     capacity = max(snapshot.capacity, base + count)
     if count <= 0:
         plan.say("short", f"{short} short")
@@ -53,10 +50,8 @@ def plan_growth(situation: Situation, plan: Plan) -> None:
         plan.say("extra_instances", f"{short} short, but {census.extra} spares are still listed")
     else:
         plan.say("grow", f"it needs {need} and has {census.size} serving or on the way")
-        plan.actions.append(
-            Grow(count=count, capacity=capacity, size=census.size + count, etag=snapshot.etag)
-        )
-    plan.reasons += limits.reasons
+        size = census.size + count
+        plan.actions.append(Grow(count=count, capacity=capacity, size=size, etag=snapshot.etag))
 
 
 def _within_limits(situation: Situation, plan: Plan, short: int, base: int) -> int:
