@@ -16,6 +16,7 @@ from rich.text import Text
 
 from fleetwarden.config.mistakes import quoted
 from fleetwarden.model.base import ConfigError
+from fleetwarden.model.units import assume_utc
 
 Config = Annotated[
     str | None,
@@ -41,7 +42,7 @@ def parse_time(text: str, flag: str) -> datetime:
     with suppress(ValueError):
         time = datetime.fromisoformat(text)
         if 1971 <= time.year < 9000:
-            return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+            return assume_utc(time).astimezone(UTC)
     raise ConfigError(f"{flag} takes a time such as 2026-03-03T12:00:00Z, not {quoted(text)}")
 
 

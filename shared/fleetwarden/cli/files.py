@@ -10,12 +10,12 @@ from rich.text import Text
 from fleetwarden.cli.common import show
 from fleetwarden.config.fleet_file import MAX_BYTES, parse_fleet
 from fleetwarden.config.schemas import fleet_schema, request_schema
-from fleetwarden.config.text import decode, read_file
+from fleetwarden.config.text import read_text
 from fleetwarden.model.policy import Fleet
 
 
 def load_fleet(file: Path) -> Fleet:
-    return parse_fleet(decode(read_file(file, MAX_BYTES), str(file), MAX_BYTES), str(file))
+    return parse_fleet(read_text(file, MAX_BYTES), str(file))
 
 
 def validate(file: Annotated[Path, typer.Argument()] = Path("fleet.yaml")) -> None:

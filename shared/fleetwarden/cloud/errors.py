@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -13,7 +13,7 @@ from azure.core.exceptions import AzureError
 
 from fleetwarden.model.base import FleetwardenError, one_line
 from fleetwarden.model.failure import Cause, Failure
-from fleetwarden.model.units import DAY, MINUTE, SECOND
+from fleetwarden.model.units import DAY, MINUTE, SECOND, assume_utc
 
 DEFAULT_WAIT = MINUTE
 LONGEST_WAIT = DAY
@@ -99,6 +99,5 @@ def _wait(header: str | None, text: str, now: datetime) -> timedelta | None:
     with suppress(ValueError, OverflowError):
         return max(SECOND, float(given) * SECOND)
     with suppress(ValueError):
-        moment = parsedate_to_datetime(given)
-        return max(SECOND, moment.replace(tzinfo=moment.tzinfo or UTC) - now)
+        return max(SECOND, assume_utc(parsedate_to_datetime(given)) - now)
     return None

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from fleetwarden.config.request_body import BadRequest, read_json
 from fleetwarden.model.base import one_line
 from fleetwarden.model.event import EventStatus, EventType, VmEvent
 from fleetwarden.model.resource import ResourceId
+from fleetwarden.model.units import assume_utc
 
 MAX_NAMES = 1000
 
@@ -97,6 +98,5 @@ def _time(text: object) -> datetime | None:
         return None  # As it is once the event has started.
     for parse in parsedate_to_datetime, datetime.fromisoformat:
         with suppress(ValueError, OverflowError):
-            time = parse(str(text))
-            return time.replace(tzinfo=time.tzinfo or UTC)
+            return assume_utc(parse(str(text)))
     raise ValueError(f"NotBefore is not a time: {quoted(text)}")

@@ -24,3 +24,7 @@ def decode(data: bytes, source: str, limit: int) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{source}:{line}: not UTF-8; save the file as UTF-8") from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    return decode(read_file(path, limit), str(path), limit)

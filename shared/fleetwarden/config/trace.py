@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import fmean
 
 from fleetwarden.config.mistakes import quoted
-from fleetwarden.config.text import decode, read_file
+from fleetwarden.config.text import read_text
 from fleetwarden.model.base import ConfigError
-from fleetwarden.model.units import DAY, MINUTE, floor_time
+from fleetwarden.model.units import DAY, MINUTE, assume_utc, floor_time
 
 MAX_BYTES = 32 * 1024 * 1024
 MAX_SPAN = 400 * DAY
@@ -26,7 +26,7 @@ _FIRST_ROW = re.compile(r'^[\s",;]*\d.*[,;|\t][\s"]*[\d.]')
 def read_trace(path: Path) -> tuple[datetime, list[float]]:
     """The first minute, and demand for each minute from then on. Gaps are bridged by a line."""
     rows: dict[datetime, float] = {}
-    for line, time, amount in _rows(decode(read_file(path, MAX_BYTES), str(path), MAX_BYTES), path):
+    for line, time, amount in _rows(read_text(path, MAX_BYTES), path):
         if rows.setdefault(time, amount) != amount:
             raise ConfigError(f"{path}:{line}: a second, different amount for {time.isoformat()}")
     by_minute: dict[datetime, list[float]] = defaultdict(list)
@@ -75,7 +75,7 @@ def _time(text: str) -> datetime:
         padded = re.sub(r"(?<=[-T ])(\d)(?=[-T :]|$)", r"0\1", text.replace("/", "-"))
         time = datetime.fromisoformat(padded.removesuffix(" UTC"))
         if 1970 <= time.year < 9000:
-            return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+            return assume_utc(time).astimezone(UTC)
     raise ValueError(f"write the time {quoted(text)} year first, as in 2026-03-03T12:00:00Z")
 
 

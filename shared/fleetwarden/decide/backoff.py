@@ -15,9 +15,11 @@ ALERT_AFTER_FAILURES = 3
 _NEED_A_PERSON = (Cause.QUOTA, Cause.ALLOCATION, Cause.DENIED, Cause.REFUSED)
 
 
-def wait_after(failures: int) -> timedelta:
+def wait_after(
+    failures: int, first: timedelta = FIRST_WAIT, longest: timedelta = LONGEST_WAIT
+) -> timedelta:
     doublings = min(failures - 1, 10)
-    return min(LONGEST_WAIT, FIRST_WAIT * (1 << doublings))
+    return min(longest, first * (1 << doublings))
 
 
 def back_off(state: PoolState, action: Action, failure: Failure, now: datetime) -> PoolState:

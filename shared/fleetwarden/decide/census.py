@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from fleetwarden.decide.operations import READ_LAG, removals, repairs_under_way
+from fleetwarden.decide.operations import READ_LAG, TAKEN, removals, repairs_under_way
 from fleetwarden.decide.settling import unseen_growth
 from fleetwarden.model.action import Grow
 from fleetwarden.model.instance_state import Case
@@ -21,7 +21,6 @@ MAX_OVERPROVISION = 0.5
 MIN_OVERPROVISION = 2
 
 _ILL = (Phase.SICK, Phase.REPAIRING, Phase.FAILED, Phase.STOPPED)
-_TAKEN = (Stage.ACCEPTED, Stage.FINISHED)
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def take_census(
     def standing(instance: Instance) -> Instance:
         case = state.cases.get(instance.uid)
         phase = instance.phase
-        if removing.get(instance.uid) in _TAKEN:
+        if removing.get(instance.uid) in TAKEN:
             phase = Phase.DELETING
         elif instance.uid in repairing and phase is not Phase.DELETING:
             phase = Phase.REPAIRING if case and case.down else Phase.BOOTING
@@ -87,7 +86,7 @@ def take_census(
     missing = max(0, capacity - listed - departed)
     growth_failed = bool(growths) and growths[-1].stage is Stage.FAILED
     unborn = missing if growth_failed else min(missing, state.unborn)
-    if growths and growths[-1].stage in _TAKEN:
+    if growths and growths[-1].stage in TAKEN:
         unborn = 0
     unseen = max((unseen_growth(growth, snapshot) for growth in growths), default=0)
     extra = max(0, listed - counts[Phase.DELETING] - capacity)

@@ -119,8 +119,9 @@ def _assess(
     held, ended = orders.refresh(state.orders, policy, census, now)
     state = state.but(orders=held)
     permitted = permit(policy, snapshot, state, fleet_orders, census, now)
-    state = mark_retiring(policy, snapshot, state, census, permitted, now)
-    census = take_census(policy, snapshot, state, doomed, now)
+    unmarked, state = state, mark_retiring(policy, snapshot, state, census, permitted, now)
+    if state.cases != unmarked.cases:
+        census = take_census(policy, snapshot, state, doomed, now)
 
     state = count_heads(state.but(unborn=census.unborn_at_most), census, excused, now)
     state = upkeep.keep_up(state, snapshot, census, summonses, change, now)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from fleetwarden.decide import backoff
 from fleetwarden.decide.drain import Draining, drain
 from fleetwarden.decide.farewell import plan_maintenance, plan_unavoidable
-from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.repair import plan_repairs
 from fleetwarden.decide.retire import plan_recycling, plan_requested
 from fleetwarden.decide.shrink import plan_scale_in
@@ -28,8 +27,7 @@ class NeedsInspection:
 
 
 def start_plan(situation: Situation) -> Plan:
-    census, state, now = situation.census, situation.state, situation.now
-    ours = occupied(state, now)
+    census, state, ours = situation.census, situation.state, situation.occupied
     under_way = sum(
         not _is_stuck(situation, each.uid) if each.phase is Phase.DELETING else each.uid in ours
         for each in census.instances

@@ -7,7 +7,6 @@ one that was asked, and is no longer chosen, is told to cancel.
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.situation import Intent, Plan, Situation
 from fleetwarden.model.action import HookCall, Member, Reason
 from fleetwarden.model.care import DrainPolicy
@@ -34,7 +33,7 @@ def drain(situation: Situation, plan: Plan) -> Draining:
     hook, state, now = situation.policy.drain, situation.state, situation.now
     if hook is None or situation.policy.mode == "observe":
         return Draining(list(plan.intents.values()), dict(state.drains) if hook else {})
-    result, ours = Draining([]), occupied(state, now)
+    result, ours = Draining([]), situation.occupied
     as_read = {instance.uid: instance for instance in situation.snapshot.instances}
     for instance in situation.census.instances:
         intent, record = plan.intents.get(instance.uid), state.drains.get(instance.uid)

@@ -3,7 +3,6 @@
 from fleetwarden.decide.drain import Draining
 from fleetwarden.decide.names import is_protected
 from fleetwarden.decide.notices import IMMINENT, Summons
-from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.situation import Intent, Plan, Situation
 from fleetwarden.model.action import Acknowledge
 from fleetwarden.model.event import EventStatus, EventType
@@ -64,7 +63,7 @@ def _others(situation: Situation) -> list[tuple[Summons, list[Instance]]]:
     """The notices about instances that no operation of ours is busy with."""
     if not (situation.permit.notices and situation.summonses):
         return []
-    ours = occupied(situation.state, situation.now)
+    ours = situation.occupied
     standing = {each.uid: each for each in situation.census.instances if each.uid not in ours}
     pairs = [
         (summons, [standing[each.uid] for each in summons.instances if each.uid in standing])
@@ -86,7 +85,7 @@ def _drain(situation: Situation, plan: Plan, summons: Summons, instances: list[I
 
 def acknowledgements(situation: Situation, plan: Plan, draining: Draining) -> list[Acknowledge]:
     state, now = situation.state, situation.now
-    ours, drained = occupied(state, now), {intent.instance.uid for intent in draining.ready}
+    ours, drained = situation.occupied, {intent.instance.uid for intent in draining.ready}
 
     def is_ready(summons: Summons, instance: Instance) -> bool:
         event, uid = summons.notice.event, instance.uid

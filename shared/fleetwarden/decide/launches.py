@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from fleetwarden.decide.backoff import wait_after
 from fleetwarden.decide.census import Census
 from fleetwarden.decide.health import Patient
 from fleetwarden.model.action import Reason
@@ -37,7 +38,7 @@ def are_failing(state: PoolState) -> bool:
 
 
 def allowance(state: PoolState, census: Census, now: datetime) -> tuple[int, Reason]:
-    wait = min(LONGEST_WAIT, FIRST_WAIT * (1 << min(10, state.failed_launches - ROUNDS)))
+    wait = wait_after(state.failed_launches - ROUNDS + 1, FIRST_WAIT, LONGEST_WAIT)
     next_try = (state.launch_failed or now) + wait
     on_trial = census.arriving or any(
         each.uid in state.newborn and each.phase in (Phase.BOOTING, Phase.SERVING)

@@ -19,6 +19,7 @@ SEND_WITHIN = MINUTE
 READ_LAG = 5 * MINUTE
 """How far behind Azure's reads are assumed to be, at worst."""
 STUCK_AFTER = 30 * MINUTE
+TAKEN = (Stage.ACCEPTED, Stage.FINISHED)
 _PASSED_OVER_AFTER = {Cause.REFUSED: 2, Cause.CONFLICT: 5}
 
 

@@ -6,7 +6,7 @@ from fleetwarden.decide import backoff
 from fleetwarden.decide.grow import is_at_azures_limit, is_blocked
 from fleetwarden.decide.health import Patient
 from fleetwarden.decide.names import instance_key, is_protected
-from fleetwarden.decide.operations import STUCK_AFTER, occupied
+from fleetwarden.decide.operations import STUCK_AFTER
 from fleetwarden.decide.situation import Intent, Plan, Situation
 from fleetwarden.model.care import RepairPolicy, Step
 from fleetwarden.model.instance_state import Case
@@ -54,7 +54,7 @@ def plan_repairs(situation: Situation, plan: Plan) -> None:
     if problem := situation.snapshot.probe_problem:
         plan.say("health_unknown", problem, alert=True)
 
-    said, busy = len(plan.reasons), occupied(state, situation.now)
+    said, busy = len(plan.reasons), situation.occupied
     for patient in situation.patients:
         instance = patient.instance
         asked = requested_step(situation.policy, state, instance)
@@ -142,7 +142,7 @@ def _clear_evicted(situation: Situation, plan: Plan) -> None:
     if not (snapshot.evictable and allowed) or snapshot.restores_within or situation.state.breaker:
         return
     if situation.sizing.need > situation.census.size and is_at_azures_limit(situation):
-        busy = occupied(situation.state, situation.now)
+        busy = situation.occupied
         for instance in situation.census.having(Phase.DEALLOCATED):
             spared = instance.uid in busy or is_protected(
                 instance, situation.policy, situation.state

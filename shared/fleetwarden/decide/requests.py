@@ -80,10 +80,10 @@ def _remember(orders: Orders, digest: str, sent: datetime, now: datetime) -> Ord
 
 def _subjects(request: Request, policy: Policy | None) -> tuple[str, tuple[str, ...]]:
     """What a request is about, and the subjects on which a newer request overrides it."""
-    if isinstance(request, Pause | Resume) and request.only:
-        return "repair pause", ("repair pause", "pause") if isinstance(request, Pause) else (
-            "repair pause",
-        )
+    if isinstance(request, Pause) and request.only:
+        return "repair pause", ("repair pause", "pause")
+    if isinstance(request, Resume) and request.only:
+        return "repair pause", ("repair pause",)
     if isinstance(request, Pause | Resume) or policy is None:
         return "pause", ("pause",)
     if isinstance(request, Scale) and request.by:

@@ -6,12 +6,10 @@ from fleetwarden.decide import launches
 from fleetwarden.decide.census import Census
 from fleetwarden.decide.grow import is_blocked, room
 from fleetwarden.decide.names import is_protected
-from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.permit import Permit
 from fleetwarden.decide.repair import requested_step
 from fleetwarden.decide.situation import Intent, Plan, Situation
 from fleetwarden.model.care import Step
-from fleetwarden.model.instance_state import Case
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.snapshot import Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState
@@ -43,7 +41,7 @@ def mark_retiring(
     at_minimum = census.counts[Phase.SERVING] <= policy.instances.min
 
     for instance in serving:
-        case = cases.get(instance.uid, Case())
+        case = state.case(instance.uid)
         step = requested_step(policy, state, instance)
         if case.symptom or is_protected(instance, policy, state):
             retiring = False
@@ -70,7 +68,7 @@ def _is_due(policy: Policy, instance: Instance, now: datetime) -> str | None:
 
 def plan_requested(situation: Situation, plan: Plan) -> None:
     policy, state, permit = situation.policy, situation.state, situation.permit
-    busy = occupied(state, situation.now)
+    busy = situation.occupied
     for instance in situation.census.instances if state.orders.repairs else ():
         step = requested_step(policy, state, instance)
         if step is None or instance.uid in busy or instance.phase is Phase.DELETING:

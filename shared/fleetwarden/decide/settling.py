@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from fleetwarden.decide.backoff import back_off, recover
-from fleetwarden.decide.operations import READ_LAG, SEND_WITHIN, STUCK_AFTER
+from fleetwarden.decide.operations import READ_LAG, SEND_WITHIN, STUCK_AFTER, TAKEN
 from fleetwarden.model.action import Action, Grow, Reason, Remove, Repair
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.snapshot import Instance, Phase, Progress, Snapshot
@@ -27,7 +27,7 @@ def is_unconfirmed(operation: Operation, snapshot: Snapshot, now: datetime) -> b
     action = operation.action
     if isinstance(action, Grow):
         return operation.stage is Stage.RECORDED or unseen_growth(operation, snapshot) > 0
-    taken = isinstance(action, Remove) and operation.stage in (Stage.ACCEPTED, Stage.FINISHED)
+    taken = isinstance(action, Remove) and operation.stage in TAKEN
     return taken and now - operation.started < READ_LAG and not _took_effect(action, snapshot)
 
 

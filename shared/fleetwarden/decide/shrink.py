@@ -5,11 +5,11 @@ from datetime import datetime
 from fleetwarden.decide.census import Census
 from fleetwarden.decide.choice import choose
 from fleetwarden.decide.names import is_protected
-from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.situation import Intent, Plan, Situation
 from fleetwarden.decide.sizing import Sizing
 from fleetwarden.model.care import Step
 from fleetwarden.model.instance_state import DrainStage
+from fleetwarden.model.policy import ScaleInRule
 from fleetwarden.model.snapshot import Instance, Phase
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE, show_duration, show_time
@@ -27,15 +27,15 @@ def run_clock(state: PoolState, census: Census, sizing: Sizing, now: datetime) -
 
 
 def plan_scale_in(situation: Situation, plan: Plan) -> None:
-    busy = occupied(situation.state, situation.now) | plan.intents.keys()
+    busy = situation.occupied | plan.intents.keys()
     serving = [each for each in situation.census.having(Phase.SERVING) if each.uid not in busy]
     target = _target(situation, plan, len(serving))
     if target is None or _is_held(situation, plan):
         return
     surplus = len(serving) - target
     allowed = max(0, min(plan.budget, situation.snapshot.removal_limit or plan.budget))
-    chosen = _choose(situation, serving, min(surplus, allowed), target)
     rule = situation.policy.scale_in.rule or situation.snapshot.rule
+    chosen = _choose(situation, rule, serving, min(surplus, allowed), target)
     why = f"it needs only {target} of {len(serving)}; chosen by the {rule} rule"
     for instance in chosen:
         plan.intend(Intent(instance, Step.REPLACE, why, may_refuse=True))
@@ -81,11 +81,10 @@ def _is_held(situation: Situation, plan: Plan) -> bool:
 
 
 def _choose(
-    situation: Situation, serving: list[Instance], count: int, target: int
+    situation: Situation, rule: ScaleInRule, serving: list[Instance], count: int, target: int
 ) -> list[Instance]:
     """The unhealthy first. Then those already draining, so that a choice is not undone."""
     policy, state = situation.policy, situation.state
-    rule = policy.scale_in.rule or situation.snapshot.rule
     well = {instance.uid for instance in situation.well}
     free = [
         instance

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from fleetwarden.decide.census import Census
 from fleetwarden.decide.health import Patient
 from fleetwarden.decide.notices import Summons
+from fleetwarden.decide.operations import occupied
 from fleetwarden.decide.permit import Permit
 from fleetwarden.decide.sizing import Sizing
 from fleetwarden.model.action import Action, Reason
@@ -27,7 +29,11 @@ class Situation:
     patients: list[Patient]
     summonses: list[Summons]
 
-    @property
+    @cached_property
+    def occupied(self) -> set[str]:
+        return occupied(self.state, self.now)
+
+    @cached_property
     def well(self) -> list[Instance]:
         """Serving, proven, and with no symptom."""
         ailing = {patient.instance.uid for patient in self.patients} | self.state.newborn.keys()

@@ -1,7 +1,7 @@
 """From demand, limits and requests to the size that a pool should have."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 from statistics import median
@@ -79,13 +79,17 @@ def size_pool(
         reasons.append(Reason(code="at_maximum", text=text, alert=True))
     elif need < limits.min == bounded(need) and (doubted or keep < limits.min):
         reasons.append(Reason(code="minimum", text=f"instances.min is {limits.min}"))
-    sizes = bounded(need), bounded(keep), bounded(peak + margin)
+    sizing = Sizing(
+        bounded(need), bounded(keep), bounded(peak + margin), ordered, doubted, tuple(reasons)
+    )
     if state.making_up_until and state.upkeep is not None:
         # Good signals may show that less will do. With none, the extra goes again afterwards.
-        upkeep = max(sizes[0], min(bounded(state.upkeep), sizes[2]))
-        sizes = (upkeep, max(upkeep, sizes[1]), sizes[2]) if answers else (upkeep, upkeep, upkeep)
+        upkeep = max(sizing.need, min(bounded(state.upkeep), sizing.safe))
+        if answers:
+            sizing = replace(sizing, need=upkeep, keep=max(upkeep, sizing.keep))
+        else:
+            sizing = replace(sizing, need=upkeep, keep=upkeep, safe=upkeep)
         state = state.but(upkeep=upkeep)
-    sizing = Sizing(*sizes, ordered, doubted, tuple(reasons))
     coverage = {
         signal.key: each.coverage
         for signal, each in zip(policy.signals, answers, strict=True)

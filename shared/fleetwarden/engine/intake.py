@@ -119,23 +119,19 @@ async def _take_event(
         return await turn_away(
             context, letter, problem(f"fleet.yaml has no pool for {event.resource}")
         )
-    outcomes: list[tuple[Verdict, str]] = []
 
-    def change(state: PoolState) -> PoolState:
+    def change(state: PoolState) -> tuple[PoolState, tuple[Verdict, str]]:
         state, verdict, detail = notices.admit(state, event, letter.sent, context.clock())
-        outcomes.append((verdict, detail))
-        return state
+        return state, (verdict, detail)
 
-    await context.store.pool(event.resource).update(change)
-    return await _record(context, letter, fleet, *outcomes[-1])
+    _, outcome = await context.store.pool(event.resource).apply(change)
+    return await _record(context, letter, fleet, *outcome)
 
 
 async def _admit(
     context: Context, letter: Letter, request: Request, policy: Policy | None
 ) -> Admission:
-    admissions: list[Admission] = []
-
-    def change(state: State) -> State:
+    def change(state: State) -> tuple[State, Admission]:
         admission = admit(
             state.orders,
             request,
@@ -144,14 +140,13 @@ async def _admit(
             sent=letter.sent,
             now=context.clock(),
         )
-        admissions.append(admission)
-        return state.but(orders=admission.orders)
+        return state.but(orders=admission.orders), admission
 
     if policy:
-        await context.store.pool(policy.resource).update(change)
+        _, admission = await context.store.pool(policy.resource).apply(change)
     else:
-        await context.store.fleet.update(change)
-    return admissions[-1]
+        _, admission = await context.store.fleet.apply(change)
+    return admission
 
 
 async def _record(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from fleetwarden.model.units import assume_utc
+
 _FIRST_ID = "fleetwarden-first-id"
 _FIRST_ENQUEUED = "fleetwarden-first-enqueued"
 
@@ -27,8 +29,7 @@ class Envelope:
     ) -> Self:
         """A message that we put back for later keeps the id and time of its first delivery."""
         texts = {_text(key): _text(value) for key, value in (properties or {}).items()}
-        if enqueued and enqueued.tzinfo is None:
-            enqueued = enqueued.replace(tzinfo=UTC)
+        enqueued = assume_utc(enqueued) if enqueued else None
         first = texts.get(_FIRST_ENQUEUED, "")
         if first.isdecimal() and len(first) <= 13:
             enqueued = datetime.fromtimestamp(int(first) / 1000, UTC)

@@ -63,6 +63,10 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+def assume_utc(moment: datetime) -> datetime:
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
 def _in_utc(moment: datetime) -> datetime:
     if not 1970 <= moment.year < 9000:
         raise ValueError("the year is out of range")

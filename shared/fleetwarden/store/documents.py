@@ -16,6 +16,7 @@ from fleetwarden.store.journal import Journal
 MAX_CONFLICTS = 25
 
 V = TypeVar("V", bound=Value)
+R = TypeVar("R")
 
 
 @cache
@@ -40,18 +41,25 @@ class Document(Generic[V]):
     async def save(self, value: V, version: str | None) -> None:
         await self._backend.write(self._key, encode(value), version)
 
-    async def update(self, change: Callable[[V], V]) -> V:
-        """Applies `change` to the newest value, again if another writer gets in between."""
+    async def apply(self, change: Callable[[V], tuple[V, R]]) -> tuple[V, R]:
+        """Changes the newest value, again if another writer gets in between.
+
+        `change` also gives a result; the one returned is that of the change that was stored.
+        """
         for _ in range(MAX_CONFLICTS):
             value, version = await self.load()
-            changed = change(value)
+            changed, result = change(value)
             try:
                 if changed != value:
                     await self.save(changed, version)
             except Conflict:
                 continue
-            return changed
+            return changed, result
         raise Conflict(f"{self._key} kept changing")
+
+    async def update(self, change: Callable[[V], V]) -> V:
+        changed, _ = await self.apply(lambda value: (change(value), None))
+        return changed
 
 
 class Store:
