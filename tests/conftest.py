@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -21,3 +22,14 @@ def reference(pytestconfig) -> Path:
     if not folder.is_dir():
         pytest.skip(f"no reference data in {folder}: set FLEETWARDEN_REFERENCE to its folder")
     return folder.resolve()
+
+
+@pytest.fixture
+def recorded(reference):
+    def responses(pattern):
+        files = sorted((reference / "azure/recorded").glob(f"{pattern}.json"))
+        assert files
+        exchanges = [each for file in files for each in json.loads(file.read_text())["exchanges"]]
+        return [each["response"] for each in exchanges]
+
+    return responses

@@ -1,6 +1,5 @@
 """Real Azure replies, read by the code that reads Azure."""
 
-import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -16,15 +15,6 @@ from fleetwarden.sim import Fault
 from tests.rig import START, scale_set_id
 
 POOL = ResourceId.parse(scale_set_id())
-
-
-@pytest.fixture
-def recorded(reference):
-    def replies(name):
-        document = json.loads((reference / f"azure/recorded/{name}.json").read_text())
-        return [exchange["response"] for exchange in document["exchanges"]]
-
-    return replies
 
 
 @pytest.fixture

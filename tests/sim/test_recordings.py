@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from azure.mgmt.compute import models
 
 from fleetwarden.sim import throttled
@@ -19,17 +18,6 @@ UNRECORDED_IN_SET = {
 }
 UNRECORDED_IN_MEMBER = {"properties.timeCreated", "zones[]"}
 UNRECORDED_IN_VM = {"properties.virtualMachineScaleSet.id"}
-
-
-@pytest.fixture
-def recorded(reference):
-    def responses(pattern):
-        files = sorted((reference / "azure/recorded").glob(f"{pattern}.json"))
-        assert files
-        exchanges = [each for file in files for each in json.loads(file.read_text())["exchanges"]]
-        return [each["response"] for each in exchanges]
-
-    return responses
 
 
 def test_a_set_has_only_recorded_fields(recorded):
