@@ -5,6 +5,7 @@ from datetime import datetime
 from email.utils import format_datetime
 
 from fleetwarden.sim import routes
+from fleetwarden.sim.arm_limits import ArmLimits
 from fleetwarden.sim.faults import Fault
 from fleetwarden.sim.messages import Call, Request, Response
 from fleetwarden.sim.quirks import Quirks
@@ -22,6 +23,8 @@ class SimulatedAzure(World):
         self.calls: deque[Call] = deque(maxlen=CALLS_KEPT)
         self.writes: list[Call] = []
         self.faults: list[Fault] = []
+        self.arm_limits: ArmLimits | None = None
+        """Off at first: they refill within a pass, and most callers stop the clock for one."""
 
     def inject(self, fault: Fault) -> None:
         self.faults.append(fault)
@@ -30,10 +33,12 @@ class SimulatedAzure(World):
         """Raises ConnectionResetError where a fault drops the connection."""
         if request.path.lower().startswith("/simulator/"):  # not Azure: no faults, no record
             return routes.answer(self, request)
-        response = self._answer_with_faults(request)
+        admitted = self.arm_limits.take(request, self.now) if self.arm_limits else {}
+        response = admitted if isinstance(admitted, Response) else self._answer_with_faults(request)
         self._record(request, response.status if response else None)
         if not response:
             raise ConnectionResetError(f"dropped {request.method} {request.path}")
+        response.headers |= admitted if isinstance(admitted, dict) else {}
         response.headers.setdefault("date", format_datetime(self.now, usegmt=True))
         return response
 

@@ -1,5 +1,6 @@
 """The simulated Azure on a loopback port."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -14,7 +15,10 @@ HOST = "127.0.0.1"
 
 @asynccontextmanager
 async def serve(
-    azure: SimulatedAzure, port: int = 0, clock: Callable[[], datetime] | None = None
+    azure: SimulatedAzure,
+    port: int = 0,
+    clock: Callable[[], datetime] | None = None,
+    latency_seconds: float = 0,
 ) -> AsyncIterator[str]:
     """Yields the server's URL. With `clock`, time catches up with it before each request."""
 
@@ -29,6 +33,8 @@ async def serve(
             if incoming.transport:
                 incoming.transport.abort()
             return web.Response()
+        if latency_seconds:
+            await asyncio.sleep(latency_seconds)
         return web.Response(status=reply.status, headers=reply.headers, body=reply.content or None)
 
     def url() -> str:
@@ -37,7 +43,7 @@ async def serve(
     runner = web.ServerRunner(web.Server(handle, access_log=None))
     await runner.setup()
     try:
-        await web.TCPSite(runner, HOST, port).start()
+        await web.TCPSite(runner, HOST, port, backlog=1024).start()
         yield url()
     finally:
         await runner.cleanup()
