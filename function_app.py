@@ -7,9 +7,10 @@ import azure.functions as func
 
 sys.path.insert(0, str(Path(__file__).parent / "shared"))
 
-from functions import queues, status, timer
+from functions import batches, queues, status, timer
 
 app = func.FunctionApp()
 app.register_blueprint(timer.blueprint)
 app.register_blueprint(queues.blueprint)
+app.register_blueprint(batches.blueprint)
 app.register_blueprint(status.blueprint)

@@ -17,15 +17,15 @@ _EVENTS = os.environ.get("FLEETWARDEN_EVENTS_QUEUE", "").strip() or Settings.eve
 
 @blueprint.service_bus_queue_trigger(arg_name="message", queue_name=_REQUESTS, connection=BUS)
 async def handle_request(message: func.ServiceBusMessage) -> None:
-    await (await app_engine()).handle(_envelope(message))
+    await (await app_engine()).handle(envelope(message))
 
 
 @blueprint.service_bus_queue_trigger(arg_name="message", queue_name=_EVENTS, connection=BUS)
 async def handle_event(message: func.ServiceBusMessage) -> None:
-    await (await app_engine()).handle_event(_envelope(message))
+    await (await app_engine()).handle_event(envelope(message))
 
 
-def _envelope(message: func.ServiceBusMessage) -> Envelope:
+def envelope(message: func.ServiceBusMessage) -> Envelope:
     return Envelope.delivered(
         message.get_body(),
         message.message_id,

@@ -13,7 +13,7 @@ blueprint = func.Blueprint()
 async def reconcile_fleet(timer: func.TimerRequest) -> None:
     engine = await app_engine()
     try:
-        await engine.run_pass()
+        await engine.tick()
     finally:
         await engine.watch.settle()
     if engine.source.problem:

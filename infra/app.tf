@@ -9,6 +9,7 @@ locals {
     FLEETWARDEN_BUS__fullyQualifiedNamespace = local.bus_host
     FLEETWARDEN_REQUESTS_QUEUE               = azurerm_servicebus_queue.inbox["requests"].name
     FLEETWARDEN_EVENTS_QUEUE                 = azurerm_servicebus_queue.inbox["events"].name
+    FLEETWARDEN_BATCHES_QUEUE                = azurerm_servicebus_queue.inbox["batches"].name
     FLEETWARDEN_REJECTED_QUEUE               = azurerm_servicebus_queue.outbox[local.rejected_queue].name
   }
 

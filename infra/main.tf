@@ -39,6 +39,7 @@ resource "azurerm_role_assignment" "own" {
       # The host needs Data Owner to read a queue's length, which it scales by.
       requests = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["requests"].id }
       events   = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["events"].id }
+      batches  = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["batches"].id }
     },
     {
       for name, queue in azurerm_servicebus_queue.outbox :

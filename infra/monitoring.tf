@@ -51,13 +51,13 @@ locals {
       query       = local.heartbeats
       operator    = "LessThan"
     }
-    # An app that has lost its rights still has a heartbeat.
+    # An app that has lost its rights still has a heartbeat. Each batch of a large fleet has its own.
     failing-pools = {
       title       = "Failing pools"
       description = "Every pass of fleetwarden for 15 minutes has failed on at least one pool."
       severity    = 2
       window      = "PT15M"
-      query       = "${local.heartbeats} | summarize passes = count(), sound = countif(message contains \" failed=0 \") | where passes > 0 and sound == 0"
+      query       = "${local.heartbeats} | summarize passes = count(), sound = countif(message contains \" failed=0 \") by batch = extract(\"batch=([0-9]+)\", 1, message) | where passes > 0 and sound == 0"
       operator    = "GreaterThanOrEqual"
     }
   }
@@ -96,7 +96,7 @@ resource "azurerm_monitor_scheduled_query_rules_alert_v2" "this" {
 
 resource "azurerm_monitor_metric_alert" "dead_letters" {
   name                = "${var.name}-dead-letters"
-  description         = "Service Bus gave up delivering a request or a VM's event to fleetwarden. Runbook: ${var.runbook_url}#dead-letters"
+  description         = "Service Bus gave up delivering a message to fleetwarden. Runbook: ${var.runbook_url}#dead-letters"
   resource_group_name = azurerm_resource_group.this.name
   scopes              = [azurerm_servicebus_namespace.this.id]
   severity            = 2

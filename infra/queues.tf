@@ -12,7 +12,7 @@ resource "azurerm_servicebus_namespace" "this" {
 }
 
 resource "azurerm_servicebus_queue" "inbox" {
-  for_each = toset(["requests", "events"])
+  for_each = toset(["requests", "events", "batches"])
 
   name         = "fleetwarden-${each.key}"
   namespace_id = azurerm_servicebus_namespace.this.id

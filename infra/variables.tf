@@ -180,8 +180,8 @@ variable "reply_queues" {
   nullable    = false
 
   validation {
-    condition     = length(setintersection([for name in var.reply_queues : lower(name)], ["fleetwarden-requests", "fleetwarden-events", "fleetwarden-rejected"])) == 0
-    error_message = "A reply queue cannot be one of the app's own three."
+    condition     = length(setintersection([for name in var.reply_queues : lower(name)], ["fleetwarden-requests", "fleetwarden-events", "fleetwarden-batches", "fleetwarden-rejected"])) == 0
+    error_message = "A reply queue cannot be one of the app's own four."
   }
 }
 

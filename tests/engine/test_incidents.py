@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 from fleetwarden.cloud.pools.scale_set import ScaleSetDriver
-from fleetwarden.sim import Fault, Quirks, throttled
+from fleetwarden.sim import Fault, Quirks, Request, throttled
 from fleetwarden.store.folder import Folder
 from tests.rig import MINUTE, START, alerts, codes, load, resource, says
 
@@ -106,13 +106,17 @@ async def test_a_throttled_write_is_not_resent_early_by_any_pool(rig):
 
 
 async def test_one_sets_own_bucket_holds_back_only_that_set(rig):
-    rig.add(4)
+    web = rig.add(4)
     rig.add(4, "api")
-    for _ in range(40):
+    stranger = Request("GET", f"http://arm{web.id}?api-version=1", {"authorization": "Bearer x"})
+    for _ in range(36):
+        rig.azure.handle(stranger)
+    for _ in range(3):
         await rig.ask("release")
     assert len([call for call in rig.azure.calls if call.status == 429]) == 1
     reports = await rig.tick()
-    assert (reports["web"].failed, reports["api"].failed) == (True, False)
+    assert (reports["api"].failed, codes(reports["api"]) & {"read_later"}) == (False, set())
+    assert reports["web"].failed
 
 
 async def test_quota_gives_what_fits_is_reported_once_and_backs_off(rig, caplog):
@@ -248,7 +252,7 @@ async def test_a_crash_after_any_step_doubles_nothing(rig, monkeypatch, step, ne
             (ScaleSetDriver, "remove"),
         ):
             patch.setattr(owner, name, crashing(getattr(owner, name)))
-        with pytest.raises(Crash):
+        with pytest.RaisesGroup(Crash):
             await rig.tick()
     await rig.restart()
     await rig.run(12)

@@ -1,8 +1,10 @@
 """Azure's clients, all on one connection pool and behind one gate."""
 
-from collections.abc import Callable, Mapping
+from codecs import BOM_UTF8
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -11,11 +13,14 @@ from azure.core.credentials_async import AsyncTokenCredential
 from azure.core.pipeline import policies
 from azure.core.pipeline.transport import AioHttpTransport
 from azure.core.rest import AsyncHttpResponse, HttpRequest
+from pydantic_core import from_json
 
 from fleetwarden.cloud.clouds import DUMMY_TOKEN, find_cloud
 from fleetwarden.cloud.embargoes import Embargoes
 from fleetwarden.cloud.errors import TRANSPORT_ERRORS, CloudError, make_failure, reading_reply
 from fleetwarden.cloud.gate import TIMEOUT_SECONDS, Gate
+from fleetwarden.cloud.limits import arm_limit
+from fleetwarden.cloud.pacer import Pacer
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.settings import Settings
 
@@ -30,7 +35,8 @@ _AUDIENCES = {
 }
 
 Json = dict[str, Any]
-Client = TypeVar("Client")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Azure:
@@ -42,7 +48,7 @@ class Azure:
         clock: Callable[[], datetime],
     ) -> None:
         self.cloud = find_cloud(settings.cloud)
-        self.embargoes = embargoes
+        self.embargoes, self.pacer = embargoes, Pacer(clock)
         self._endpoint = settings.endpoint.rstrip("/") if settings.endpoint else None
         self._identity, self.clock = identity, clock
         self._transport = AioHttpTransport(
@@ -103,6 +109,13 @@ class Azure:
                 page = as_json(await self.follow(page["nextLink"]))
             raise ValueError(f"the list has over {MAX_PAGES} pages")
 
+    async def read_each(
+        self, subscription: str, read: Callable[[T], Awaitable[R]], items: Iterable[T]
+    ) -> list[R]:
+        """For a `read` that makes one call, of which a pool needs many."""
+        calls = [partial(read, item) for item in items]
+        return await self.pacer.in_bulk(arm_limit("GET", subscription), calls)
+
     def compute(self, subscription: str) -> "ComputeManagementClient":
         # Slow to import, and most passes write nothing.
         from azure.mgmt.compute.aio import ComputeManagementClient
@@ -125,12 +138,12 @@ class Azure:
         client: LogsQueryClient = self._clients["logs"]
         return client
 
-    def client(self, key: str, make: Callable[[], Client]) -> Client:
+    def client(self, key: str, make: Callable[[], T]) -> T:
         """One with connections of its own, made once and closed with the rest."""
         if key not in self._clients:
             self._clients[key] = make()
             self._closing.push_async_callback(self._clients[key].close)
-        client: Client = self._clients[key]
+        client: T = self._clients[key]
         return client
 
     async def token(self, audience: str) -> tuple[str, datetime]:
@@ -160,7 +173,7 @@ class Azure:
         steps = [
             policies.RequestIdPolicy(),
             policies.UserAgentPolicy(user_agent="fleetwarden"),
-            Gate(service, self.embargoes, self.clock),
+            Gate(service, self.embargoes, self.pacer, self.clock),
             authorize,
         ]
         return {"policies": steps, "transport": self._transport}
@@ -168,4 +181,4 @@ class Azure:
 
 def as_json(reply: AsyncHttpResponse) -> Json:
     with reading_reply():
-        return dict(reply.json())
+        return dict(from_json(reply.content.removeprefix(BOM_UTF8)))

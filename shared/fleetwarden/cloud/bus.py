@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from azure.core.credentials_async import AsyncTokenCredential
@@ -40,26 +40,31 @@ class Bus:
     async def send(
         self,
         queue: str,
-        body: bytes,
-        *,
+        *bodies: bytes,
         properties: Mapping[str, str] | None = None,
         correlation_id: str | None = None,
         reply_to: str | None = None,
         not_before: datetime | None = None,
+        lifetime: timedelta | None = None,
     ) -> None:
         custom: dict[str | bytes, Any] = dict((properties or {}).items())
-        message = ServiceBusMessage(
-            body,
-            message_id=str(uuid.uuid4()),
-            content_type="application/json",
-            application_properties=custom,
-            correlation_id=correlation_id[:MAX_ID] if correlation_id else None,
-            reply_to=reply_to,
-            scheduled_enqueue_time_utc=not_before,
+        messages = (
+            ServiceBusMessage(
+                body,
+                message_id=str(uuid.uuid4()),
+                content_type="application/json",
+                application_properties=custom,
+                correlation_id=correlation_id[:MAX_ID] if correlation_id else None,
+                reply_to=reply_to,
+                scheduled_enqueue_time_utc=not_before,
+                time_to_live=lifetime,
+            )
+            for body in bodies
         )
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS), self._client.get_queue_sender(queue) as to:
-                await to.send_messages(message)
+                for message in messages:
+                    await to.send_messages(message)
         except (AzureError, OSError, ValueError) as error:
             raise BusError(f"cannot send to the queue {queue}: {_cause(error)}") from error
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from fleetwarden.model.failure import Failure
@@ -31,8 +31,7 @@ class Embargoes:
         await self._keep(scope, until)
 
 
-@dataclass(frozen=True)
-class Scopes:
+class Scopes(NamedTuple):
     """The buckets that one call draws on, widest first."""
 
     service: str

@@ -6,9 +6,9 @@ twice. Here a call is sent once or not at all, and every failure becomes a Cloud
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import astuple
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from azure.core.exceptions import ClientAuthenticationError
 from azure.core.pipeline import PipelineRequest, PipelineResponse
@@ -22,6 +22,8 @@ from fleetwarden.cloud.errors import (
     make_failure,
     retry_at,
 )
+from fleetwarden.cloud.limits import limits_of
+from fleetwarden.cloud.pacer import Pacer
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.units import show_time
 
@@ -29,34 +31,48 @@ TIMEOUT_SECONDS = 30
 
 
 class Gate(AsyncHTTPPolicy[Any, Any]):
-    def __init__(self, service: str, embargoes: Embargoes, clock: Callable[[], datetime]) -> None:
+    def __init__(
+        self, service: str, embargoes: Embargoes, pacer: Pacer, clock: Callable[[], datetime]
+    ) -> None:
         super().__init__()
-        self._service, self._embargoes, self._clock = service, embargoes, clock
+        self._service, self._embargoes, self._pacer, self._clock = service, embargoes, pacer, clock
 
     async def send(self, request: PipelineRequest[Any]) -> PipelineResponse[Any, Any]:
         scopes = Scopes.of(self._service, request.http_request.method, request.http_request.url)
-        if until := self._embargoes.until(astuple(scopes), self._clock()):
-            message = f"Azure asked for no such calls until {show_time(until)}"
-            failure = make_failure(Cause.THROTTLED, "Throttled", message)
-            raise CloudError(failure.but(retry_at=until))
-
-        response = await self._exchange(request)
+        self._respect_embargoes(scopes)
+        response = await self._exchange(request, scopes)
         reply = response.http_response
         if reply.status_code < 300:
             # Azure DevOps asks for a wait even as it answers. From ARM that is advice to a poller.
             if self._service == "devops" and (until := retry_at(reply.headers, self._clock())):
                 await self._embargoes.impose(scopes.service, until)
+            await self._pacer.give_way()
             return response
         failure = from_reply(reply.status_code, reply.headers, reply.content, self._clock())
         if failure.retry_at:
             await self._embargoes.impose(scopes.exhausted(failure, reply.headers), failure.retry_at)
         raise CloudError(failure)
 
-    async def _exchange(self, request: PipelineRequest[Any]) -> PipelineResponse[Any, Any]:
+    def _respect_embargoes(self, scopes: Scopes) -> None:
+        if until := self._embargoes.until(scopes, self._clock()):
+            message = f"Azure asked for no such calls until {show_time(until)}"
+            failure = make_failure(Cause.THROTTLED, "Throttled", message)
+            raise CloudError(failure.but(retry_at=until))
+
+    async def _exchange(
+        self, request: PipelineRequest[Any], scopes: Scopes
+    ) -> PipelineResponse[Any, Any]:
+        method, url = request.http_request.method, urlsplit(request.http_request.url)
+        continued = "skiptoken" in url.query.lower()
+        limits = limits_of(method, url.path, continued=continued) if self._service == "arm" else []
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
+                corrections = await self._pacer.admit(limits)
+                self._respect_embargoes(scopes)  # One may have come during the wait.
                 response = await self.next.send(request)
                 reply = response.http_response
+                for correct in corrections:
+                    correct(reply.headers)
                 # An empty body can be read only once, and a client reads a success's itself.
                 if reply.status_code >= 300 and not reply.is_stream_consumed:
                     await reply.read()

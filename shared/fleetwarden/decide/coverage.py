@@ -54,6 +54,8 @@ def heads_between(history: tuple[Headcount, ...], start: datetime, end: datetime
     # A change is seen up to a pass after it happens.
     during = [headcount for headcount in history if start < headcount.since < end + MINUTE]
     spanned = [earlier[-1] if earlier else history[0], *during]
+    if not during:
+        return spanned[0]
     least, most = min(each.least for each in spanned), max(each.most for each in spanned)
     return Headcount(since=start, least=least, most=most)
 
@@ -90,4 +92,7 @@ def by_samples(
         return heads
     reporting = max(1, math.ceil(point.samples * coverage.instances / coverage.samples))
     least = heads.least if trust_health else min(heads.least, reporting)
-    return heads.but(least=least, most=max(heads.least, min(heads.most, reporting)))
+    most = max(heads.least, min(heads.most, reporting))
+    return (
+        heads if (least, most) == (heads.least, heads.most) else heads.but(least=least, most=most)
+    )

@@ -78,12 +78,14 @@ def answer(
     problem = problem or (None if settled else "has only points that may yet be revised")
     recent = points[max(0, settled - 1) :]
 
+    pressures = {point.value: _pressure(signal, point.value, policy) for point in points}
+    can_wake = _can_wake(policy)
+
     def load(point: Point, instances: int) -> float:
-        least = tracking.PEGGED_GROWTH if is_pegged(signal, point.value, policy) else 0.0
-        return min(MAX_LOAD, max(least, signal.pressure(point.value)) * instances)
+        return min(MAX_LOAD, pressures[point.value] * instances)
 
     def kept(point: Point, instances: int) -> float:
-        return load(point, instances) if total else _keep_one(load(point, instances), policy)
+        return load(point, instances) if total else _keep_one(load(point, instances), can_wake)
 
     # A point from before our last removal has been weighed already, against a larger pool.
     fresh = [point for point in recent if total or not state.shrunk or point.start >= state.shrunk]
@@ -141,6 +143,11 @@ def is_pegged(signal: Signal, value: float, policy: Policy) -> bool:
     return tracking.is_pegged(signal.pressure(value), full)
 
 
+def _pressure(signal: Signal, value: float, policy: Policy) -> float:
+    least = tracking.PEGGED_GROWTH if is_pegged(signal, value, policy) else 0.0
+    return max(least, signal.pressure(value))
+
+
 def _doubt(
     signal: Signal, problem: str, reading: Reading, state: PoolState, now: datetime
 ) -> Reason:
@@ -167,7 +174,7 @@ def _can_wake(policy: Policy) -> bool:
     return any(signal.is_total(policy.resource) for signal in signals)
 
 
-def _keep_one(load: float, policy: Policy) -> float:
-    if _can_wake(policy):
+def _keep_one(load: float, can_wake: bool) -> float:
+    if can_wake:
         return load if load >= IDLE else 0
     return max(load, 1)

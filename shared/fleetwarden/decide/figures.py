@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fleetwarden.decide.boot import boot_time
-from fleetwarden.decide.demand import answer, delay_of, is_pegged
+from fleetwarden.decide.demand import Answer, answer, delay_of, is_pegged
 from fleetwarden.decide.rule_values import RECENT
 from fleetwarden.decide.rules import Trigger
 from fleetwarden.decide.shadow import rises_with_load, serving_at
@@ -35,15 +35,21 @@ def moment_of(situation: Situation) -> Moment:
 def _demand(situation: Situation) -> tuple[float, int] | None:
     """The largest load that Azure will not revise, and its age. Unknown if any is in doubt."""
     loads, now = [], situation.now
-    for signal, reading in _gauges(situation):
-        since = now - RECENT - 2 * reading.grain
-        recent = replace(reading, points=tuple(p for p in reading.points if p.start >= since))
-        heard = answer(signal, recent, situation.policy, situation.state, now)
+    for signal, heard in _answers(situation):
         if heard.doubted:
             return None
         if settled := [minute for minute in heard.loads if minute <= now]:
             loads.append((heard.loads[max(settled)], delay_of(signal, situation.policy) // MINUTE))
     return max(loads, default=None)
+
+
+def _answers(situation: Situation) -> Iterator[tuple[Signal, Answer]]:
+    policy, now = situation.policy, situation.now
+    yield from zip(policy.signals, situation.sizing.answers, strict=True)
+    for signal, reading in () if policy.signals else _gauges(situation):
+        since = now - RECENT - 2 * reading.grain
+        recent = replace(reading, points=tuple(p for p in reading.points if p.start >= since))
+        yield signal, answer(signal, recent, policy, situation.state, now)
 
 
 def _gauges(situation: Situation) -> Iterator[tuple[Signal, Reading]]:

@@ -14,4 +14,5 @@ def instance_key(policy: Policy, text: str) -> str:
 
 def is_protected(instance: Instance, policy: Policy, state: PoolState) -> bool:
     """As far as is known: an instance is inspected before anything is done to it."""
-    return bool(instance.protected) or instance_key(policy, instance.id) in state.orders.protected
+    ordered = state.orders.protected
+    return bool(instance.protected or (ordered and instance_key(policy, instance.id) in ordered))

@@ -52,6 +52,8 @@ def refresh(
     if orders.size and orders.size.step and not census.mismatch:
         orders = orders.but(size=_take_step(orders.size, census.size, policy.instances))
 
+    if not (orders.protected or orders.repairs):
+        return orders, events
     uids = {instance_key(policy, instance.id): instance.uid for instance in census.instances}
     protected = {}
     for key, protection in orders.protected.items():

@@ -26,8 +26,8 @@ def next_step(repair: RepairPolicy, case: Case) -> Step | None:
 
 
 def requested_step(policy: Policy, state: PoolState, instance: Instance) -> Step | None:
-    order = state.orders.repairs.get(instance_key(policy, instance.id))
-    if order is None:
+    orders = state.orders.repairs
+    if not orders or (order := orders.get(instance_key(policy, instance.id))) is None:
         return None
     case = state.case(instance.uid).but(down=False)
     return order.step or next_step(policy.repair, case) or Step.RESTART

@@ -34,6 +34,8 @@ class Sizing:
     held: int = 0
     """Rules keep this many, whatever the signals allow."""
     advice: Advice | None = None
+    answers: Sequence[Answer] = ()
+    """One for each of the policy's signals."""
 
     def wanted(self, size: int) -> int:
         return max(self.need, min(size, max(self.keep, self.held)))
@@ -95,6 +97,7 @@ def size_pool(
         reasons=tuple(reasons),
         bounds=(floor, ceiling),
         advice=advice,
+        answers=answers,
     )
     if state.making_up_until and state.upkeep is not None:
         # Good signals may show that less will do. With none, the extra goes again afterwards.

@@ -9,10 +9,19 @@ from http import HTTPStatus
 
 from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.network import NotAsked
+from fleetwarden.cloud.pacer import Priority, priority
 from fleetwarden.cloud.pools import Driver
 from fleetwarden.decide import drain, notices, operations
 from fleetwarden.engine.context import Context
-from fleetwarden.model.action import Acknowledge, Action, DrainAnswer, HookCall, Reason
+from fleetwarden.model.action import (
+    Acknowledge,
+    Action,
+    DrainAnswer,
+    HookCall,
+    Lower,
+    Reason,
+    Remove,
+)
 from fleetwarden.model.care import fill_url
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import DrainStage
@@ -102,9 +111,12 @@ class Actor:
     def _is_late(self, decided: datetime) -> bool:
         return self._context.clock() - decided > operations.SEND_WITHIN
 
-    def _start(self, action: Action) -> Awaitable[str | None]:
+    async def _start(self, action: Action) -> str | None:
         write: Callable[[Action], Awaitable[str | None]] = getattr(self._driver, action.kind)
-        return write(action)
+        if isinstance(action, Remove | Lower):
+            return await write(action)
+        with priority(Priority.FOREMOST):  # However quiet the pool was until now.
+            return await write(action)
 
     async def _acknowledge(self, errand: Acknowledge, outcome: Outcome) -> None:
         try:

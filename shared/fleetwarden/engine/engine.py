@@ -1,20 +1,22 @@
 """What a trigger or a command can ask for."""
 
-import asyncio
 import logging
 import time
-from collections import defaultdict
+from functools import partial
 
 from fleetwarden.config.event_body import NotForUs, looks_like_an_event
 from fleetwarden.config.request_body import BadRequest
+from fleetwarden.engine.batches import BatchWorker
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.fleet_pass import reconcile_pools
 from fleetwarden.engine.fleet_source import FleetSource
 from fleetwarden.engine.intake import pool_of, take_in, turn_away
-from fleetwarden.engine.letter import Letter, open_event, open_request
+from fleetwarden.engine.letter import Letter, open_batch, open_event, open_request
 from fleetwarden.engine.mail import Mail
+from fleetwarden.engine.wake_ups import Reports, WakeUps
 from fleetwarden.engine.watch import Watch
-from fleetwarden.model.base import ConfigError
+from fleetwarden.model.base import BusError, ConfigError
+from fleetwarden.model.batch import in_batches
 from fleetwarden.model.envelope import Envelope
 from fleetwarden.model.heartbeat import Heartbeat
 from fleetwarden.model.policy import Fleet, Policy
@@ -32,8 +34,19 @@ log = logging.getLogger(__name__)
 class Engine:
     def __init__(self, context: Context, source: FleetSource, mail: Mail, watch: Watch) -> None:
         self.context, self.source, self.mail, self.watch = context, source, mail, watch
-        # Conditional writes keep workers apart; these only save one worker from racing itself.
-        self._turns: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._wake_ups, self._batches = WakeUps(), BatchWorker(context, source, watch)
+
+    async def tick(self) -> None:
+        """The timer's work: a pass, or for a large fleet the handing out of its batches."""
+        if self.mail.batches and self.mail.fans_out(fleet := await self.source.current()):
+            try:
+                await self.mail.hand_out(in_batches(fleet.pools, self.context.clock()))
+            except BusError as error:
+                log.error("the timer makes the whole pass itself: %s", error)
+            else:
+                await self._prune_journal(fleet)
+                return
+        await self.run_pass()
 
     async def run_pass(self, message: Envelope | None = None) -> FleetReport:
         """Reconciles every pool, after taking in `message` if there is one."""
@@ -61,18 +74,22 @@ class Engine:
         letter = open_event(message, self.context.clock())
         return await self._deliver(message, letter, self.mail.events)
 
+    async def handle_batch(self, message: Envelope) -> None:
+        batch = open_batch(message, self.context.clock())
+        if isinstance(batch, Letter):
+            await self._deliver(message, batch, self.mail.requests)
+        else:
+            await self._batches.take(batch)
+
     async def _deliver(self, message: Envelope, letter: Letter, queue: str) -> RequestReport | None:
         if isinstance(letter.content, BadRequest):
             report = await turn_away(self.context, letter, letter.content)
             return await self._answer(message, letter, report, [])
         try:
-            fleet = await self.source.current()
+            fleet = await self.source.current(recheck=False)
             if isinstance(letter.content, Heartbeat):
                 return await take_in(self.context, letter, fleet)
-            async with self._turns[pool_of(letter, fleet)]:
-                report = await take_in(self.context, letter, fleet)
-                pools = await reconcile_pools(self.context, _woken(report, fleet), fleet)
-            await self.watch.note(fleet, pools)
+            report, pools = await self._act_on(letter, fleet)
         except (ConfigError, StoreError) as error:
             if isinstance(letter.content, Heartbeat):  # Another will come.
                 return await turn_away(self.context, letter, NotForUs(str(error)))
@@ -84,6 +101,20 @@ class Engine:
             problem = BadRequest(f"put off for a day: {error}")
             report, pools = await turn_away(self.context, letter, problem), {}
         return await self._answer(message, letter, report, list(pools.values()))
+
+    async def _act_on(self, letter: Letter, fleet: Fleet) -> tuple[RequestReport, Reports]:
+        pool = pool_of(letter, fleet)
+        report = await self._wake_ups.store(pool, partial(take_in, self.context, letter, fleet))
+        woken = _woken(report, fleet)
+        if not woken or (pool is None and self.mail.fans_out(fleet)):  # That is for the next tick.
+            return report, {}
+
+        async def reconcile() -> Reports:
+            reports = await reconcile_pools(self.context, woken, fleet)
+            await self.watch.note(fleet, reports)
+            return reports
+
+        return report, await self._wake_ups.wake(pool, reconcile)
 
     async def _answer(
         self, message: Envelope, letter: Letter, report: RequestReport, pools: list[PoolReport]

@@ -1,87 +1,136 @@
-"""A pass over many pools, in which no pool's trouble reaches another."""
+"""A pass over many pools, in which no pool's trouble reaches another.
+
+Azure's limits and its metric batches go by subscription, so each subscription's pools are put in
+order and read a group at a time, beside the other subscriptions'.
+"""
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 
 from fleetwarden.cloud.owners import AutoscaleSettings
+from fleetwarden.cloud.pacer import Paced, priority
 from fleetwarden.cloud.pools import driver_for
-from fleetwarden.cloud.signals import SignalReader
+from fleetwarden.cloud.signals.batch import SignalBatch
 from fleetwarden.cloud.signals.metrics import BATCH_SIZE
 from fleetwarden.engine.context import Context
-from fleetwarden.engine.reconcile import Look, Reconciler
+from fleetwarden.engine.reconcile import Reconciler
+from fleetwarden.engine.turns import Turn, in_order, put_off, was_put_off
 from fleetwarden.engine.warm_start import WarmStarts
 from fleetwarden.model.action import Reason
 from fleetwarden.model.base import FleetwardenError, one_line
 from fleetwarden.model.policy import Fleet, Policy
 from fleetwarden.model.report import PoolReport
-from fleetwarden.model.snapshot import Snapshot
 from fleetwarden.model.state import Orders
+from fleetwarden.model.units import SECOND
+from fleetwarden.store.backend import StoreError
 
-GROUPS_AT_ONCE = 4
-BATCH_PATIENCE_SECONDS = 5
+POOLS_AT_ONCE = 200
+"""Bounds memory and connections."""
+CATCH_UP_EVERY = 5 * SECOND
+BATCH_PATIENCE_SECONDS = 10
 """A pool that takes longer to read misses its group's batch, and reads its metrics alone."""
 
 log = logging.getLogger(__name__)
 
 
 async def reconcile_pools(
-    context: Context, pools: Mapping[str, Policy], fleet: Fleet
+    context: Context, pools: Mapping[str, Policy], fleet: Fleet, *, due: datetime | None = None
 ) -> dict[str, PoolReport]:
-    azure = context.azure
+    """Those that have been decided since they were `due` are left out."""
+    azure, pauses = context.azure, await context.catch_up()
     autoscale, warm_starts = AutoscaleSettings(azure), WarmStarts(azure)
-    reconcilers = [
-        Reconciler(
-            context, name, policy, driver_for(policy, azure, autoscale, fleet.pools), warm_starts
-        )
-        for name, policy in sorted(pools.items(), key=lambda pool: pool[1].resource.key)
-    ]
-    groups = [reconcilers[i : i + BATCH_SIZE] for i in range(0, len(reconcilers), BATCH_SIZE)]
-    turns = asyncio.Semaphore(GROUPS_AT_ONCE)
-    done = await asyncio.gather(*(_reconcile_group(context, group, turns) for group in groups))
-    reports = {report.pool: report for group in done for report in group}
-    return {name: reports[name] for name in pools}
+    by_subscription: dict[str, list[Reconciler]] = defaultdict(list)
+    for name, policy in sorted(pools.items(), key=lambda pool: pool[1].resource.key):
+        driver = driver_for(policy, azure, autoscale, fleet.pools)
+        pool = Reconciler(context, name, policy, driver, warm_starts)
+        by_subscription[policy.resource.subscription].append(pool)
+    async with asyncio.TaskGroup() as tasks:
+        this_pass = _Pass(context, tasks, pauses, due)
+        for subscription in by_subscription.values():
+            tasks.create_task(this_pass.work_through(subscription))
+    if later := [name for name, report in this_pass.reports.items() if was_put_off(report)]:
+        log.warning("Azure's limits put off %d pools, such as %s", len(later), later[0])
+    return {name: this_pass.reports[name] for name in pools if name in this_pass.reports}
 
 
-async def _reconcile_group(
-    context: Context, group: list[Reconciler], turns: asyncio.Semaphore
-) -> list[PoolReport]:
-    async with turns:
-        pauses = await context.catch_up()
-        looks = {pool: asyncio.create_task(pool.look()) for pool in group}
-        ready, _ = await asyncio.wait(looks.values(), timeout=BATCH_PATIENCE_SECONDS)
-        regions = [
-            (pool.policy, snapshot.region)
-            for pool, look in looks.items()
-            if look in ready and not look.exception()
-            if isinstance(snapshot := look.result().snapshot, Snapshot)
-            if snapshot.metric_home is None and snapshot.region
-        ]
-        signals = SignalReader(context.azure, context.clock(), regions)
-        finishing = (_finish(context, pool, look, signals, pauses) for pool, look in looks.items())
-        return await asyncio.gather(*finishing)
+class _Pass:
+    def __init__(
+        self, context: Context, tasks: asyncio.TaskGroup, pauses: Orders, due: datetime | None
+    ) -> None:
+        self._context, self._tasks, self._due = context, tasks, due
+        self._pauses, self._caught_up = pauses, context.clock()
+        self._places, self._door = asyncio.Semaphore(POOLS_AT_ONCE), asyncio.Lock()
+        self._shortages: dict[str, Paced] = {}
+        """Once a subscription's limit has stopped one pool, its less pressing ones do not try."""
+        self.reports: dict[str, PoolReport] = {}
+
+    async def work_through(self, pools: list[Reconciler]) -> None:
+        subscription, clock = pools[0].policy.resource.subscription, self._context.clock
+        waiting = in_order(filter(None, await asyncio.gather(*map(self._load, pools))), clock())
+        while waiting and subscription not in self._shortages:
+            group, waiting = waiting[:BATCH_SIZE], waiting[BATCH_SIZE:]
+            await self._start(group)
+        for turn in waiting:
+            self.reports[turn.pool.name] = put_off(turn, self._shortages[subscription], clock())
+
+    async def _load(self, pool: Reconciler) -> Turn | None:
+        try:
+            async with self._places:
+                turn = Turn(pool, *await pool.load())
+        except Exception as error:
+            self.reports[pool.name] = _failed(self._context, pool, error)
+            return None
+        return None if self._due and turn.last_read >= self._due else turn
+
+    async def _start(self, group: list[Turn]) -> None:
+        """Returns once their reads are done, or are taking too long."""
+        async with self._door:
+            for _ in group:
+                await self._places.acquire()
+            await self._catch_up()
+        batch = SignalBatch(self._context.azure, len(group))
+        for turn in group:
+            self._tasks.create_task(self._take(turn, batch))
+        await batch.send(patience=BATCH_PATIENCE_SECONDS)
+
+    async def _catch_up(self) -> None:
+        if self._context.clock() - self._caught_up >= CATCH_UP_EVERY:
+            with suppress(StoreError):  # A pool that is about to act asks again.
+                self._pauses = await self._context.catch_up()
+            self._caught_up = self._context.clock()
+
+    async def _take(self, turn: Turn, batch: SignalBatch) -> None:
+        pool = turn.pool
+        try:
+            with priority(turn.priority):
+                with batch.place(pool.policy) as join:
+                    look = await pool.look(turn.state, turn.version)
+                    join(look.snapshot)
+                report = await pool.reconcile(look, await batch.reader(), self._pauses)
+        except Paced as refusal:
+            if refusal.limit.is_shared:
+                self._shortages[pool.policy.resource.subscription] = refusal
+            report = put_off(turn, refusal, self._context.clock())
+        except Exception as error:
+            report = _failed(self._context, pool, error)
+        finally:
+            self._places.release()
+        self.reports[pool.name] = report
 
 
-async def _finish(
-    context: Context,
-    pool: Reconciler,
-    look: asyncio.Task[Look],
-    signals: SignalReader,
-    pauses: Orders,
-) -> PoolReport:
-    try:
-        return await pool.reconcile(await look, signals, pauses)
-    except Exception as error:
-        expected = isinstance(error, FleetwardenError)
-        fields = {"pool": pool.name, "code": "error"}
-        log.error("%s: %s", pool.name, error, exc_info=not expected, extra=fields)
-        reason = Reason(
-            code="error", text=one_line(str(error) if expected else repr(error)), alert=True
-        )
-        return PoolReport(
-            at=context.clock(),
-            pool=pool.name,
-            mode=pool.policy.mode,
-            failed=True,
-            reasons=(reason,),
-        )
+def _failed(context: Context, pool: Reconciler, error: Exception) -> PoolReport:
+    expected = isinstance(error, FleetwardenError)
+    fields = {"pool": pool.name, "code": "error"}
+    log.error("%s: %s", pool.name, error, exc_info=not expected, extra=fields)
+    text = one_line(str(error) if expected else repr(error))
+    return PoolReport(
+        at=context.clock(),
+        pool=pool.name,
+        mode=pool.policy.mode,
+        failed=True,
+        reasons=(Reason(code="error", text=text, alert=True),),
+    )

@@ -24,22 +24,28 @@ class FleetSource:
     ) -> None:
         self._name, self._fetch, self._last_good = name, fetch, last_good
         self._parse = lru_cache(maxsize=2)(parse_fleet)
+        self._stored: str | None = None
         self.problem: str | None = None
         """Why the current version is not in force."""
 
-    async def current(self, *, remember: bool = True) -> Fleet:
-        """Without `remember`, the store is only read."""
+    async def current(self, *, remember: bool = True, recheck: bool = True) -> Fleet:
+        """Without `remember`, the store is only read.
+
+        Without `recheck`, a text that this worker stored is taken to be there still.
+        """
         try:
             text = decode(await self._fetch(), self._name, MAX_BYTES)
             fleet = self._parse(text, self._name)
         except (ConfigError, StoreError) as error:
             return await self._fall_back(error, remember)
         self.problem = None
-        if self._last_good and remember:
+        if self._last_good and remember and (recheck or text != self._stored):
             await self._last_good.update(lambda _: ConfigState(last_good=text))
+            self._stored = text
         return fleet
 
     async def _fall_back(self, error: ConfigError | StoreError, remember: bool) -> Fleet:
+        self._stored = None
         try:
             text = (await self._last_good.read()).last_good if self._last_good else None
         except Damaged as damage:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pydantic import ValidationError
+
 from fleetwarden.config.event_body import parse_event
 from fleetwarden.config.request_body import BadRequest, parse_request, read_fields
 from fleetwarden.model.base import one_line
+from fleetwarden.model.batch import MAX_BYTES, Batch
 from fleetwarden.model.envelope import Envelope
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.heartbeat import Heartbeat
@@ -22,6 +25,15 @@ class Letter:
     sent: datetime
     reply_to: str | None
     content: Request | VmEvent | Heartbeat | BadRequest
+
+
+def open_batch(envelope: Envelope, now: datetime) -> Batch | Letter:
+    """A letter only for what is no batch, so that it can be turned away."""
+    try:
+        return Batch.model_validate_json(envelope.body[:MAX_BYTES])
+    except ValidationError:
+        problem = BadRequest("the batches queue takes only the timer's batches")
+        return Letter(_id_or_hash(envelope.id, envelope), envelope.enqueued or now, None, problem)
 
 
 def open_event(envelope: Envelope, now: datetime) -> Letter:

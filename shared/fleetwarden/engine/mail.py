@@ -1,12 +1,15 @@
-"""The messages that handling a request sends: replies, parked requests, and ones put off."""
+"""The messages that we send: replies, parked requests, ones put off, and batches."""
 
 import logging
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from fleetwarden.model.base import BusError
+from fleetwarden.model.batch import STALE_AFTER, Batch
 from fleetwarden.model.envelope import Envelope
+from fleetwarden.model.policy import Fleet
 from fleetwarden.model.report import RequestReport
 from fleetwarden.model.request import QUEUE_NAME
 from fleetwarden.model.settings import Settings
@@ -28,6 +31,17 @@ class Mail:
         self._bus = bus
         self.requests, self.events = settings.requests_queue, settings.events_queue
         self._rejected = settings.rejected_queue
+        self.batches = settings.batches_queue if bus else None
+        self._fan_out_above = int(settings.fan_out_above)
+
+    def fans_out(self, fleet: Fleet) -> bool:
+        return self.batches is not None and len(fleet.pools) > self._fan_out_above
+
+    async def hand_out(self, batches: Sequence[Batch]) -> None:
+        if self._bus and self.batches:
+            bodies = (batch.model_dump_json().encode() for batch in batches)
+            await self._bus.send(self.batches, *bodies, lifetime=STALE_AFTER)
+            log.info("the pass was handed out in %d batches", len(batches))
 
     async def consume(self, queue: str, handle: "Handler") -> None:
         if self._bus:
@@ -59,9 +73,8 @@ class Mail:
         """A reply that cannot be sent does not undo its request."""
         if not (queue and self._bus):
             return
-        if queue.lower() in (self.requests.lower(), self.events.lower()) or not re.fullmatch(
-            QUEUE_NAME, queue
-        ):
+        inboxes = (each.lower() for each in (self.requests, self.events, self.batches) if each)
+        if queue.lower() in inboxes or not re.fullmatch(QUEUE_NAME, queue):
             log.error("request %s gets no reply: %r cannot take one", report.id, queue[:300])
             return
         try:

@@ -7,12 +7,12 @@ other worker has touched the pool since the reads that it rests on.
 import uuid
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 
 from fleetwarden.cloud.errors import CloudError
+from fleetwarden.cloud.pacer import Paced
 from fleetwarden.cloud.pools import Driver
 from fleetwarden.cloud.probes import probe_pool
-from fleetwarden.cloud.signals import SignalReader
+from fleetwarden.cloud.signals import Readings, SignalReader
 from fleetwarden.decide import Decision, decide, operations
 from fleetwarden.engine.actor import Actor, Outcome
 from fleetwarden.engine.context import Context
@@ -23,7 +23,7 @@ from fleetwarden.model.failure import Failure
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.series import Moment, minute_of
-from fleetwarden.model.snapshot import Progress, Snapshot
+from fleetwarden.model.snapshot import Past, Progress, Snapshot
 from fleetwarden.model.state import Orders, PoolState, Stage
 from fleetwarden.model.units import SECOND
 from fleetwarden.store.backend import Conflict
@@ -54,10 +54,14 @@ class Reconciler:
         self._document = context.store.pool(policy.resource)
         self._actor = Actor(context, name, policy, driver)
         self._recorder = Recorder(context.store, policy.resource)
+        self._signals: tuple[Readings, Past] | None = None
 
-    async def look(self) -> Look:
+    async def load(self) -> tuple[PoolState, str | None]:
+        return await self._document.load()
+
+    async def look(self, state: PoolState, version: str | None) -> Look:
+        """Raises Paced if Azure's limits leave no room for it, which is no fault of the pool's."""
         context = self._context
-        state, version = await self._document.load()
         # Operations first: the pool read after them shows at least what they say is done.
         progress = {
             operation.id: await self._poll(operation.poll_url)
@@ -66,6 +70,8 @@ class Reconciler:
         }
         try:
             snapshot = replace(await self._driver.observe(), progress=progress)
+        except Paced:
+            raise
         except CloudError as error:
             return Look(state, version, error.failure, context.clock())
         health = self.policy.health
@@ -75,34 +81,24 @@ class Reconciler:
         return Look(state, version, snapshot, context.clock())
 
     async def reconcile(self, look: Look, signals: SignalReader, pauses: Orders) -> PoolReport:
-        read_signals = partial(signals.read, self.policy, self._driver)
-        readings, past = None, None
-        if isinstance(look.snapshot, Snapshot):
-            home = look.snapshot.metric_home
-            readings = await read_signals(home)
-            past = await self._warm_starts.read(
-                self.policy, home, look.state, self._context.clock()
-            )
+        await self._read_signals(look, signals)
         reports: list[PoolReport] = []
         outcome = Outcome()
         for attempt in range(ATTEMPTS):
-            if attempt or self._context.clock() - look.at > FRESH_FOR:
-                before, look = look, await self.look()
-                if outcome.outdated and look.etag == before.etag:
-                    break  # Reads are lagging, so the same write would fail the same way.
-            if isinstance(look.snapshot, Snapshot):
-                readings = readings or await read_signals(look.snapshot.metric_home)
-                read = replace(
-                    look.snapshot,
-                    readings=readings.signals,
-                    rule_readings=readings.rules,
-                    past=past,
-                )
-                look = replace(look, snapshot=read)
             try:
-                report, outcome = await self._attempt(look, pauses)
+                if attempt or self._context.clock() - look.at > FRESH_FOR:
+                    before, look = look, await self.look(*await self.load())
+                    if outcome.outdated and look.etag == before.etag:
+                        break  # Reads are lagging, so the same write would fail the same way.
+                report, outcome = await self._attempt(
+                    await self._read_signals(look, signals), pauses
+                )
             except Conflict:
                 continue
+            except Paced:
+                if reports:
+                    break
+                raise
             reports.append(report)
             if not outcome.again:
                 break
@@ -112,8 +108,24 @@ class Reconciler:
             )
         return summarise(reports)
 
+    async def _read_signals(self, look: Look, signals: SignalReader) -> Look:
+        """Once a pass, however often the pool is looked at."""
+        if isinstance(look.snapshot, Failure):
+            return look
+        if self._signals is None:
+            home, now = look.snapshot.metric_home, self._context.clock
+            readings = await signals.read(self.policy, self._driver, home)
+            past = await self._warm_starts.read(self.policy, home, look.state, now())
+            self._signals = readings, past
+        readings, past = self._signals
+        snapshot = replace(
+            look.snapshot, readings=readings.signals, rule_readings=readings.rules, past=past
+        )
+        return replace(look, snapshot=snapshot)
+
     async def _attempt(self, look: Look, pauses: Orders) -> tuple[PoolReport, Outcome]:
         acts = self._context.acts and self.policy.mode == "active"
+        await self._context.azure.pacer.give_way()
         decision, given = await self._decide(look, pauses)
         if acts and decision.actions and (latest := await self._context.catch_up()) != pauses:
             decision, given = await self._decide(look, latest)

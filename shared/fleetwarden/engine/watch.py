@@ -45,8 +45,8 @@ class Watch:
         if self._notifier:
             await self._notifier.note(fleet, reports)
 
-    def beat(self, reports: Mapping[str, PoolReport], seconds: float) -> None:
-        """After a pass over the whole fleet. A message makes none, so it hides no dead timer."""
+    def beat(self, reports: Mapping[str, PoolReport], seconds: float, batch: int = 0) -> None:
+        """After a pass, or a batch of one. A request makes none, so it hides no dead timer."""
         if not self._acts:
             return
         for problem in self._problems:
@@ -58,6 +58,7 @@ class Watch:
             "failed": sum(report.failed for report in reports.values()),
             "alerting": sum(any(r.alert for r in report.reasons) for report in reports.values()),
             "seconds": round(seconds, 2),
+            **({"batch": batch} if batch else {}),
         }
         words = " ".join(f"{name}={value}" for name, value in fields.items())
         heartbeat.info("fleetwarden heartbeat %s", words, extra=fields)

@@ -1,5 +1,6 @@
 """Builds an engine from settings. The SDKs are slow to import, so each waits until needed."""
 
+import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -32,6 +33,9 @@ from fleetwarden.store.rehearsal import Rehearsal
 if TYPE_CHECKING:
     from fleetwarden.cloud.bus import Bus
 
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""At the usual 700, each list of VMs sets off several collections, which find nothing."""
+
 log = logging.getLogger(__name__)
 
 
@@ -44,6 +48,7 @@ async def open_engine(
     keeps_last_good: bool = False,
 ) -> AsyncIterator[Engine]:
     """With `acts` off nothing is changed or sent, in Azure or in the store."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     async with AsyncExitStack() as stack:
         identity = make_identity(settings)
         stack.push_async_callback(identity.close)

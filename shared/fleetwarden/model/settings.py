@@ -10,6 +10,8 @@ from fleetwarden.model.place import is_loopback, is_url
 
 BUS = "FLEETWARDEN_BUS"
 """The name of the Service Bus connection, shared with the trigger's binding."""
+BATCHES_QUEUE = "FLEETWARDEN_BATCHES_QUEUE"
+FAN_OUT_ABOVE = "FLEETWARDEN_FAN_OUT_ABOVE"
 NOTIFY_URL = "FLEETWARDEN_NOTIFY_URL"
 NOTIFY_FORMAT = "FLEETWARDEN_NOTIFY_FORMAT"
 INSIGHTS = "APPLICATIONINSIGHTS_CONNECTION_STRING"
@@ -23,6 +25,8 @@ _VARIABLES = {
     "requests_queue": "FLEETWARDEN_REQUESTS_QUEUE",
     "events_queue": "FLEETWARDEN_EVENTS_QUEUE",
     "rejected_queue": "FLEETWARDEN_REJECTED_QUEUE",
+    "batches_queue": BATCHES_QUEUE,
+    "fan_out_above": FAN_OUT_ABOVE,
     "bus_connection": BUS,
     "bus_namespace": f"{BUS}__fullyQualifiedNamespace",
     "client_id": "AZURE_CLIENT_ID",
@@ -49,6 +53,8 @@ class Settings:
     requests_queue: str = "fleetwarden-requests"
     events_queue: str = "fleetwarden-events"
     rejected_queue: str = "fleetwarden-rejected"
+    batches_queue: str | None = None
+    fan_out_above: str = "200"
     bus_connection: str | None = field(default=None, repr=False)
     bus_namespace: str | None = None
     client_id: str | None = None
@@ -75,9 +81,7 @@ class Settings:
             r"(?i)AccountName=|AccountKey=|UseDevelopmentStorage=", self.config + self.state
         ):
             raise ConfigError("the config and state are paths or URLs, not connection strings")
-        queues = self.requests_queue, self.events_queue, self.rejected_queue
-        if len({queue.lower() for queue in queues}) < len(queues):
-            raise ConfigError("the requests, events and rejected queues must differ")
+        self._check_queues()
         if self.endpoint is None:
             return
         if not is_loopback(self.endpoint):
@@ -90,6 +94,14 @@ class Settings:
                 raise ConfigError(f"with an endpoint, the {name} must be local or on loopback")
         if self.bus_host and not is_loopback(f"http://{self.bus_host}"):
             raise ConfigError(f"with an endpoint, {BUS} must be unset or on loopback")
+
+    def _check_queues(self) -> None:
+        queues = [self.requests_queue, self.events_queue, self.rejected_queue]
+        queues += filter(None, [self.batches_queue])
+        if len({queue.lower() for queue in queues}) < len(queues):
+            raise ConfigError("the requests, events, rejected and batches queues must differ")
+        if not re.fullmatch("[0-9]{1,9}", self.fan_out_above):
+            raise ConfigError(f"{FAN_OUT_ABOVE} must be a number of pools, such as 200")
 
     @property
     def bus_host(self) -> str | None:

@@ -1,6 +1,5 @@
 """The driver for virtual machine scale sets, Uniform and Flexible."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,7 @@ from azure.core import MatchConditions
 from azure.core.polling import AsyncLROPoller
 
 from fleetwarden.cloud import polling
-from fleetwarden.cloud.access import Azure, Json
+from fleetwarden.cloud.access import Azure, Json, as_json
 from fleetwarden.cloud.errors import CloudError, reading_reply
 from fleetwarden.cloud.pools import scale_set_health, scale_set_json
 from fleetwarden.cloud.pools.driver import Driver
@@ -20,7 +19,7 @@ from fleetwarden.model.care import Step
 from fleetwarden.model.checkup import ScaleSetSetup
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.resource import ResourceId
-from fleetwarden.model.snapshot import Instance, Ownership, OwnRepairs, Snapshot
+from fleetwarden.model.snapshot import Ownership, OwnRepairs, Snapshot
 
 ACKNOWLEDGE_API = {"api-version": "2023-10-01-preview"}
 
@@ -34,7 +33,7 @@ class ScaleSetDriver(Driver):
     async def observe(self) -> Snapshot:
         reply = await self._azure.read(self._resource.path, API)
         with reading_reply():
-            scale_set = {"etag": reply.headers.get("etag"), **reply.json()}
+            scale_set = {"etag": reply.headers.get("etag"), **as_json(reply)}
             self._flexible = scale_set_json.is_flexible(scale_set)
             members = await self._members()
             snapshot = scale_set_json.parse_scale_set(scale_set, members)
@@ -48,9 +47,8 @@ class ScaleSetDriver(Driver):
     async def inspect(self, snapshot: Snapshot, ids: tuple[str, ...]) -> Snapshot:
         if snapshot.upgrading is None:
             snapshot = replace(snapshot, upgrading=await self._is_upgrading())
-        unread = [each for each in snapshot.instances if each.id in ids and each.protected is None]
-        read = {each.id: each for each in await asyncio.gather(*map(self._with_flags, unread))}
-        return replace(snapshot, instances=tuple(read.get(i.id, i) for i in snapshot.instances))
+        pool = self._resource
+        return await scale_set_health.with_each_protection(self._azure, pool, snapshot, ids)
 
     async def grow(self, action: Grow) -> str | None:
         from azure.mgmt.compute.models import Sku, VirtualMachineScaleSetUpdate
@@ -124,11 +122,6 @@ class ScaleSetDriver(Driver):
         if self._policy.needs_addresses:
             snapshot = await scale_set_health.with_addresses(azure, pool, snapshot, self._flexible)
         return snapshot
-
-    async def _with_flags(self, instance: Instance) -> Instance:
-        member = await self._azure.get(f"{self._resource}/virtualMachines/{instance.id}", API)
-        with reading_reply():
-            return replace(instance, protected=scale_set_json.is_protected(member))
 
     async def _is_upgrading(self) -> bool:
         try:

@@ -1,15 +1,12 @@
-"""The reads of a scale set that only health, repair and draining need."""
+"""The reads of a scale set that only health, repair, draining and removal need."""
 
-import asyncio
 from dataclasses import replace
 
 from fleetwarden.cloud.access import Azure, Json
 from fleetwarden.cloud.errors import CloudError, reading_reply
-from fleetwarden.cloud.pools.scale_set_json import API, parse_health
+from fleetwarden.cloud.pools.scale_set_json import API, is_protected, parse_health
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import Health, Instance, OwnRepairs, Phase, Snapshot
-
-READS_AT_ONCE = 8
 
 
 async def with_addresses(
@@ -42,22 +39,36 @@ def _address(interface: Json) -> tuple[str, str] | None:
 
 async def with_each_health(azure: Azure, pool: ResourceId, snapshot: Snapshot) -> Snapshot:
     """A Flexible set's list may leave health out, which must not be taken for silence."""
-    turns = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(instance: Instance) -> Instance:
-        if instance.health or instance.phase is not Phase.SERVING:
-            return instance
         path = f"{pool.group_path}/providers/Microsoft.Compute/virtualMachines/{instance.id}"
         try:
-            async with turns:
-                view = await azure.get(f"{path}/instanceView", API)
+            view = await azure.get(f"{path}/instanceView", API)
             with reading_reply():
                 health, starting = parse_health(view)
         except CloudError:
             return replace(instance, health=Health.UNREAD)
         return replace(instance, health=health, phase=Phase.BOOTING if starting else instance.phase)
 
-    return replace(snapshot, instances=tuple(await asyncio.gather(*map(read, snapshot.instances))))
+    unread = [i for i in snapshot.instances if not i.health and i.phase is Phase.SERVING]
+    return _with(snapshot, await azure.read_each(pool.subscription, read, unread))
+
+
+async def with_each_protection(
+    azure: Azure, pool: ResourceId, snapshot: Snapshot, ids: tuple[str, ...]
+) -> Snapshot:
+    async def read(instance: Instance) -> Instance:
+        member = await azure.get(f"{pool}/virtualMachines/{instance.id}", API)
+        with reading_reply():
+            return replace(instance, protected=is_protected(member))
+
+    unread = [each for each in snapshot.instances if each.id in ids and each.protected is None]
+    return _with(snapshot, await azure.read_each(pool.subscription, read, unread))
+
+
+def _with(snapshot: Snapshot, newer: list[Instance]) -> Snapshot:
+    by_id = {each.id: each for each in newer}
+    return replace(snapshot, instances=tuple(by_id.get(i.id, i) for i in snapshot.instances))
 
 
 async def with_repair_state(azure: Azure, pool: ResourceId, snapshot: Snapshot) -> Snapshot:

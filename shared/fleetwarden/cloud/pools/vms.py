@@ -1,6 +1,5 @@
 """The driver for plain VMs, which it starts and deallocates but never creates or deletes."""
 
-import asyncio
 from dataclasses import replace
 
 from fleetwarden.cloud import polling
@@ -9,7 +8,7 @@ from fleetwarden.cloud.errors import CloudError, make_failure, reading_reply
 from fleetwarden.cloud.pools import vms_json
 from fleetwarden.cloud.pools.driver import Driver
 from fleetwarden.cloud.pools.scale_set import acknowledge_event
-from fleetwarden.cloud.pools.scale_set_health import READS_AT_ONCE, with_addresses
+from fleetwarden.cloud.pools.scale_set_health import with_addresses
 from fleetwarden.cloud.pools.scale_set_json import API
 from fleetwarden.model.abilities import Abilities, Removal
 from fleetwarden.model.action import Acknowledge, Member, Remove, Repair, Start
@@ -30,8 +29,7 @@ class VmsDriver(Driver):
         if len(ids) > MAX_VMS:
             message = f"it has {len(ids)} VMs, and a pool of plain VMs takes {MAX_VMS}"
             raise CloudError(make_failure(Cause.REFUSED, "TooManyVms", message))
-        turns = asyncio.Semaphore(READS_AT_ONCE)
-        read = await asyncio.gather(*(self._read(each, turns) for each in ids))
+        read = await self._azure.read_each(self._resource.subscription, self._read, ids)
         vms = {resource: vm for resource, vm in zip(ids, read, strict=True) if vm}
         if not vms:
             raise CloudError(
@@ -80,11 +78,10 @@ class VmsDriver(Driver):
             listed = (await self._azure.get(pool.path, API))["properties"].get("virtualMachines")
         return list(dict.fromkeys(ResourceId.parse(vm["id"]) for vm in listed or ()))
 
-    async def _read(self, vm: ResourceId, turns: asyncio.Semaphore) -> Json | None:
+    async def _read(self, vm: ResourceId) -> Json | None:
         """A group's list gives no power states, so each VM is a call."""
         try:
-            async with turns:
-                return await self._azure.get(vm.path, API | {"$expand": "instanceView"})
+            return await self._azure.get(vm.path, API | {"$expand": "instanceView"})
         except CloudError as error:
             if error.failure.cause is Cause.NOT_FOUND:
                 return None

@@ -59,7 +59,8 @@ class Examiner:
         context, policy = self._context, self._fleet.pools[name]
         azure, pool = context.azure, policy.resource
         driver = driver_for(policy, azure, self._autoscale, self._fleet.pools)
-        look = await Reconciler(context, name, policy, driver, WarmStarts(azure)).look()
+        reconciler = Reconciler(context, name, policy, driver, WarmStarts(azure))
+        look = await reconciler.look(*await reconciler.load())
         if isinstance(look.snapshot, Failure):
             return look.snapshot
         signals = SignalReader(azure, look.at, ())

@@ -1,0 +1,101 @@
+"""Azure's documented token buckets, and which of them a call draws on."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_ARM = {"reads": (250, 25), "writes": (200, 10), "deletes": (200, 10)}
+"""Size, and refill a second."""
+_MINUTES_TO_FILL = 3
+
+_SET = r"virtualmachinescalesets/[^/]+"
+_VM = r"virtualmachines/[^/]+"
+
+
+class _Row(NamedTuple):
+    calls: str
+    pattern: str
+    per_set: int | None
+    per_subscription: int
+
+
+# Refills a minute. One VM or operation has a bucket too, which we never call often enough to meet.
+# No table has a set's list of VMs or their deletion: they are given its view's and its update's.
+_COMPUTE = (
+    _Row("scale set reads", rf"GET {_SET}(/rollingupgrades/latest)?", 12, 800),
+    _Row("scale set lists", rf"GET {_SET}/(virtualmachines|instanceview)", 10, 360),
+    _Row("instance reads", rf"GET {_SET}/{_VM}(/instanceview)?", None, 2000),
+    _Row("VM lists", r"GET virtualmachines", None, 300),
+    _Row("VM reads", rf"GET {_VM}(/instanceview)?", None, 8000),
+    _Row("operation reads", r"GET locations/[^/]+/operations/[^/]+", None, 5000),
+    _Row("scale set updates", rf"PATCH {_SET}", 4, 500),
+    _Row("instance deletions", rf"POST {_SET}/delete", 4, 500),
+    _Row("instance repairs", rf"POST {_SET}/{_VM}/\w+", None, 500),
+    _Row("VM deallocations", rf"POST {_VM}/deallocate", None, 500),
+    _Row("VM repairs", rf"POST {_VM}/\w+", None, 500),
+)
+_ROWS = re.compile("|".join(f"(?P<row{n}>{row.pattern})" for n, row in enumerate(_COMPUTE)))
+_SUBSCRIPTION = re.compile(r"/subscriptions/([^/]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    calls: str
+    owner: str
+    """A subscription's id, or a scale set's."""
+    size: int
+    per_second: float
+
+    @property
+    def is_arms(self) -> bool:
+        return self.calls in _ARM
+
+    @property
+    def is_shared(self) -> bool:
+        """By all the pools of a subscription."""
+        return "/" not in self.owner
+
+    def remaining(self, headers: Mapping[str, str]) -> int | None:
+        """What a reply says was left of it."""
+        if self.is_arms:
+            count = headers.get(f"x-ms-ratelimit-remaining-subscription-{self.calls}", "").strip()
+            return int(count) if re.fullmatch(r"[0-9]{1,9}", count) else None
+        policies = headers.get("x-ms-ratelimit-remaining-resource", "")
+        shared, own = (
+            [int(count) for count in re.findall(rf"{kind};([0-9]{{1,9}})\b", policies)]
+            for kind in ("SubscriptionMaximum", "Resource")
+        )
+        if shared and not own and not self.is_shared:
+            return self.size  # Azure keeps no such bucket for this call.
+        return min(shared if self.is_shared else own, default=None)
+
+    def __str__(self) -> str:
+        owner = "subscription" if self.is_shared else "scale set"
+        return f"Azure's limit on {self.calls} for the {owner} {self.owner.rpartition('/')[2]}"
+
+
+def arm_limit(method: str, subscription: str) -> Limit:
+    calls = {"GET": "reads", "DELETE": "deletes"}.get(method, "writes")
+    return Limit(calls, subscription, *_ARM[calls])
+
+
+def limits_of(method: str, path: str, *, continued: bool = False) -> list[Limit]:
+    """Resource Manager's comes first.
+
+    A list that is `continued` meets only that, since pages that are given up waste all the rest.
+    """
+    path = path.lower()
+    if not (subscription := _SUBSCRIPTION.match(path)):
+        return []
+    limits = [arm_limit(method, subscription[1])]
+    group, _, rest = path.partition("/providers/microsoft.compute/")
+    if continued or not (found := _ROWS.fullmatch(f"{method} {rest}")):
+        return limits
+    row = _COMPUTE[int(str(found.lastgroup).removeprefix("row"))]
+    scale_set = "/".join([group, *rest.split("/")[:2]])
+    return limits + [
+        Limit(row.calls, owner, refill * _MINUTES_TO_FILL, refill / 60)
+        for owner, refill in ((subscription[1], row.per_subscription), (scale_set, row.per_set))
+        if refill
+    ]

@@ -1,0 +1,152 @@
+"""Keeps our calls within Azure's buckets, and leaves a share of each for others.
+
+Each bucket is counted here and corrected by every reply, which is how one worker learns what other
+workers and other clients have spent. Resource Manager's fill in seconds, so a call waits for them.
+Compute's take minutes, so a call that finds one low is not made.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+from enum import Enum
+from typing import TypeVar
+
+from fleetwarden.cloud.errors import CloudError, make_failure
+from fleetwarden.cloud.limits import Limit
+from fleetwarden.model.failure import Cause
+from fleetwarden.model.units import SECOND
+
+PATIENCE_SECONDS = 10
+BULK_PATIENCE_SECONDS = 25
+
+T = TypeVar("T")
+
+
+class Priority(Enum):
+    """Its value is the share of a bucket that such a call leaves untouched."""
+
+    FOREMOST = 0.2
+    PRESSING = 0.25
+    ROUTINE = 0.4
+
+
+_priority = ContextVar("priority", default=Priority.FOREMOST)
+
+
+@contextmanager
+def priority(level: Priority) -> Iterator[None]:
+    """For the calls made inside, and by tasks started there."""
+    token = _priority.set(level)
+    try:
+        yield
+    finally:
+        _priority.reset(token)
+
+
+class Paced(CloudError):
+    """We held the call back ourselves, so Azure never saw it."""
+
+    def __init__(self, limit: Limit, retry_at: datetime) -> None:
+        failure = make_failure(Cause.THROTTLED, "Paced", f"{limit} is nearly used up")
+        super().__init__(failure.but(retry_at=retry_at))
+        self.limit = limit
+
+
+class _Bucket:
+    def __init__(self, limit: Limit, clock: Callable[[], datetime]) -> None:
+        self.limit, self._clock = limit, clock
+        self._tokens, self._corrected = float(limit.size), 0.0
+        self._counted = self._times()
+
+    def wait(self) -> float:
+        """The seconds until it has a token for a call of the present priority."""
+        times = self._times()
+        # The pass's clock may be fixed, or may leap ahead.
+        passed = max(now - then for now, then in zip(times, self._counted, strict=True))
+        refilled = min(self.limit.size, self._tokens + passed * self.limit.per_second)
+        # Azure may say that it holds more than is documented.
+        self._tokens, self._counted = max(self._tokens, refilled), times
+        lacking = self.limit.size * _priority.get().value + 1 - self._tokens
+        return lacking / self.limit.per_second if lacking > 1e-6 else 0
+
+    def take(self) -> Callable[[Mapping[str, str]], None]:
+        """Gives what to tell the reply's headers to. They speak of this moment, not of theirs."""
+        self._tokens -= 1
+        counted = self._tokens - self._corrected
+
+        def correct(headers: Mapping[str, str]) -> None:
+            if (remaining := self.limit.remaining(headers)) is not None:
+                self._tokens += remaining - counted - self._corrected
+                self._corrected = remaining - counted
+
+        return correct
+
+    def refusal(self) -> Paced:
+        return Paced(self.limit, self._clock() + max(1, self.wait()) * SECOND)
+
+    def _times(self) -> tuple[float, float]:
+        return self._clock().timestamp(), asyncio.get_running_loop().time()
+
+
+class Pacer:
+    def __init__(self, clock: Callable[[], datetime]) -> None:
+        self._clock = clock
+        self._processor = asyncio.Lock()
+        self._buckets: dict[Limit, _Bucket] = {}
+        self._queues: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._bulk: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def admit(self, limits: Sequence[Limit]) -> list[Callable[[Mapping[str, str]], None]]:
+        """Takes a token from each, or from none. Gives those who want the reply's headers."""
+        if not limits:
+            return []
+        arm, *compute = map(self._bucket, limits)
+        await self._wait_for(arm)
+        for bucket in compute:
+            if bucket.wait():
+                raise bucket.refusal()
+        return [bucket.take() for bucket in (arm, *compute)]
+
+    async def give_way(self) -> None:
+        """Before work on the processor. One pool at a time does it, so a request waits for one."""
+        if _priority.get() is not Priority.FOREMOST:
+            async with self._processor:
+                await asyncio.sleep(0)
+
+    async def in_bulk(self, limit: Limit, calls: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+        """For a read of each VM. Pools take turns, or a short quota would finish none of them."""
+        if not calls:
+            return []
+        bucket, turn = self._bucket(limit), self._bulk[limit, _priority.get()]
+        started: list[asyncio.Future[T]] = []
+        try:
+            async with asyncio.timeout(BULK_PATIENCE_SECONDS) as patience, turn:
+                patience.reschedule(None)
+                for call in calls:
+                    await self._wait_for(bucket)
+                    started.append(asyncio.ensure_future(call()))
+                    await asyncio.sleep(0)  # It takes its token.
+            return await asyncio.gather(*started)
+        except TimeoutError:
+            raise bucket.refusal() from None
+        finally:
+            for each in started:
+                each.cancel()
+
+    async def _wait_for(self, bucket: _Bucket) -> None:
+        queue = self._queues[bucket.limit, _priority.get()]
+        if queue.locked() or bucket.wait():
+            try:
+                async with asyncio.timeout(PATIENCE_SECONDS), queue:
+                    while wait := bucket.wait():  # noqa: ASYNC110 (tokens come with time)
+                        await asyncio.sleep(wait)
+            except TimeoutError:
+                raise bucket.refusal() from None
+
+    def _bucket(self, limit: Limit) -> _Bucket:
+        if limit not in self._buckets:
+            self._buckets[limit] = _Bucket(limit, self._clock)
+        return self._buckets[limit]

@@ -1,0 +1,63 @@
+"""Whose turn it is, when Azure's limits allow fewer reads than the pools need."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import zip_longest
+
+from fleetwarden.cloud.pacer import Paced, Priority
+from fleetwarden.decide.attention import is_quiet
+from fleetwarden.engine.reconcile import Reconciler
+from fleetwarden.model.action import Reason
+from fleetwarden.model.report import PoolReport
+from fleetwarden.model.state import PoolState
+from fleetwarden.model.units import MINUTE, show_time
+
+OVERDUE_AFTER = 4 * MINUTE
+ALERT_AFTER = 15 * MINUTE
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass
+class Turn:
+    pool: Reconciler
+    state: PoolState
+    version: str | None
+    priority: Priority = Priority.ROUTINE
+
+    @property
+    def last_read(self) -> datetime:
+        return self.state.last.at if self.state.last else _NEVER
+
+
+def in_order(turns: Iterable[Turn], now: datetime) -> list[Turn]:
+    """Busy and overdue pools take every other place, so that neither sort starves the other."""
+    busy: list[Turn] = []
+    overdue: list[Turn] = []
+    quiet: list[Turn] = []
+    for turn in sorted(turns, key=lambda turn: turn.last_read):
+        if not is_quiet(turn.pool.policy, turn.state, now):
+            busy.append(turn)
+        else:
+            (overdue if now - turn.last_read >= OVERDUE_AFTER else quiet).append(turn)
+    for pressing in busy, overdue:
+        for turn in pressing:
+            turn.priority = Priority.FOREMOST if turn is pressing[0] else Priority.PRESSING
+    return [turn for pair in zip_longest(busy, overdue) for turn in pair if turn] + quiet
+
+
+def put_off(turn: Turn, refusal: Paced, now: datetime) -> PoolReport:
+    """The last decision stands, alerts and all, so that none of them seems to have cleared."""
+    pool, last = turn.pool, turn.state.last
+    text = f"not read on this pass: {refusal.limit} is nearly used up"
+    if last is None:
+        reason = Reason(code="read_later", text=text)
+        return PoolReport(at=now, pool=pool.name, mode=pool.policy.mode, reasons=(reason,))
+    text += f"; the rest is as of {show_time(last.at)}"
+    reason = Reason(code="read_later", text=text, alert=now - last.at >= ALERT_AFTER)
+    return last.but(at=now, pool=pool.name, actions=(), events=(), reasons=(reason, *last.reasons))
+
+
+def was_put_off(report: PoolReport) -> bool:
+    return any(reason.code == "read_later" for reason in report.reasons)
