@@ -1,15 +1,27 @@
 """Plays many seeds, or tells the story of one."""
 
 import argparse
+import gc
 import sys
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from tests.parts.isolation import isolate
 from tests.soak.run import play
 
 
-def violations_of(seed):
-    return play(seed).checker.violations
+def outcome_of(seed):
+    try:
+        run = play(seed)
+    except Exception as error:
+        return [f"raised {error!r}"], Counter()
+    return run.checker.violations, run.tally
+
+
+def prepare():
+    isolate()
+    play(0)  # Whatever this imports and compiles, the collector then leaves alone.
+    gc.freeze()
 
 
 def main():
@@ -26,12 +38,15 @@ def main():
         run = play(options.replay)
         print(*run.story, *run.checker.violations or ["no violation"], sep="\n")
         return bool(run.checker.violations)
-    seeds, failed = range(options.first, options.first + options.seeds), 0
-    with ProcessPoolExecutor(options.jobs, initializer=isolate) as processes:
-        for seed, violations in zip(seeds, processes.map(violations_of, seeds), strict=True):
-            failed += bool(violations)
+    seeds, failed, totals = range(options.first, options.first + options.seeds), 0, Counter()
+    with ProcessPoolExecutor(options.jobs, initializer=prepare) as processes:
+        for seed, (violations, tally) in zip(seeds, processes.map(outcome_of, seeds), strict=True):
+            failed, totals = failed + bool(violations), totals + tally
             if violations:
                 print(f"{parser.prog} --replay {seed}  # {violations[0]}", flush=True)
+            if (seed + 1) % 500 == 0:
+                print(f"played to seed {seed}", file=sys.stderr, flush=True)
+    print(", ".join(f"{count:,} {what}" for what, count in sorted(totals.items())))
     print(f"{failed} of {len(seeds)} seeds failed")
     return bool(failed)
 

@@ -75,6 +75,8 @@ class Checker:
                 self.fail(rule.__name__, f"{write.pool.name}: {wrong} ({call})")
         taken = dict.fromkeys(write.victims, self.azure.now)
         write.record.taken |= taken
+        for uid in write.requested:
+            write.record.restarts[uid] += uid in write.well
         write.record.repaired |= taken if write.repairs else {}
 
     def _check_held_back(self, request):

@@ -25,6 +25,7 @@ class Member:
     """Past calling off, as a drain is not."""
     busy: bool = False
     """It has work or can be given some, where the kind can tell."""
+    outdated: bool = False
 
 
 class Pool:
@@ -37,6 +38,7 @@ class Pool:
     """False where a switch takes away the means."""
     exact = True
     """False where its own service picks the size of a step."""
+    recycles = False
     owned = False
     """Whether another controller sizes it."""
 
@@ -58,6 +60,7 @@ class Pool:
             scale_in={"after": random.choice(("1m", "3m"))},
             repair={"grace": "3m", "unhealthy_for": "1m", "steps": list(self.steps)},
             disruption=f"{self.percent}%",
+            recycle_outdated=self.recycles,
         )
 
     def budget(self, size):
@@ -82,6 +85,7 @@ class Pool:
             "parked": parked,
             "protected": vm.is_protected,
             "doomed": vm.is_leaving,
+            "outdated": self.recycles and not vm.latest_model,
         }
         return Member(**usual | known)
 
@@ -99,6 +103,8 @@ class Pool:
 
 
 class ScaleSet(Pool):
+    recycles = True
+
     def build(self, size):
         pick = self.random.choice
         shape = pick(({}, {}, {"flexible": True}, {"overprovision": True}))

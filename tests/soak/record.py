@@ -26,6 +26,8 @@ class Record:
         self.taken = {}  # when we took each member that is still out of service
         self.repaired = {}
         self.held, self.paused = {}, None  # from the outcome to the end of the ttl
+        self.restarts = {}  # for each that a request names, how often we took it while it was well
+        self.noticed = []  # when, and the names in the notice
         self.asked, self.floor, self.rival_wrote = False, 0, None
 
     def look(self):

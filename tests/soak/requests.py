@@ -1,9 +1,10 @@
-"""A queue that delivers each request late, out of order and at least once."""
+"""A queue that delivers each message late, out of order and at least once."""
 
 import asyncio
 import itertools
 import json
 
+from fleetwarden.engine import Engine
 from fleetwarden.model.envelope import Envelope
 from tests.rig import MINUTE
 
@@ -40,16 +41,29 @@ class Requests:
         await self._send(pool, action="scale", by=1, ttl="1d")
         record.floor = size + 1
 
-    async def _send(self, pool, **fields):
-        body = json.dumps({"pool": pool.name, **fields}).encode()
-        message = Envelope(body, f"m{next(self._ids)}", self._run.now)
-        self._run.start(self._deliver(message, within=400))
-        await self._deliver(message, within=90)
+    async def restart(self, pool, uid, name):
+        record = self._run.checker.of(pool)
+        if uid not in record.restarts:
+            record.restarts[uid] = 0
+            await self._send(pool, action="restart", instance=name, ttl=f"{TERM}m")
 
-    async def _deliver(self, message, within):
+    async def relay(self, pool, notice):
+        self._run.checker.of(pool).noticed.append((self._run.now, notice["event"]["Resources"]))
+        await self._post(notice, Engine.handle_event)
+
+    async def _send(self, pool, **fields):
+        await self._post({"pool": pool.name, **fields}, Engine.handle)
+
+    async def _post(self, body, handle):
+        message = Envelope(json.dumps(body).encode(), f"m{next(self._ids)}", self._run.now)
+        self._run.tally["messages"] += 1
+        self._run.start(self._deliver(message, handle, within=400))
+        await self._deliver(message, handle, within=90)
+
+    async def _deliver(self, message, handle, within):
         run = self._run
         await asyncio.sleep(run.luck.uniform(0, within))
-        if report := await run.trigger(lambda engine: engine.handle(message)):
+        if report := await run.trigger(lambda engine: handle(engine, message)):
             run.note(f"{message.body.decode()} is {report.status}")
         else:
-            await self._deliver(message, within=60)
+            await self._deliver(message, handle, within=60)

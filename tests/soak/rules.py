@@ -45,10 +45,26 @@ class Write:
         ]
 
     @cached_property
-    def well_taken(self):
-        """How many it took that nothing was wrong with."""
+    def well(self):
+        """Those it took that nothing was wrong with."""
         past = self.record.knowable(2 * MINUTE)[1:]
-        return self.lowered + sum(always(past, uid, is_well) for uid in self.victims)
+        return [uid for uid in self.victims if always(past, uid, is_well)]
+
+    @property
+    def well_taken(self):
+        return self.lowered + len(self.well)
+
+    @property
+    def requested(self):
+        return [uid for uid in self.victims if self.repairs and uid in self.record.restarts]
+
+    @property
+    def scales_in(self):
+        """Whether it took one for no other reason than the pool's size."""
+        members, requested = self.before.members, self.requested
+        return self.lowered or any(
+            not (uid in requested or members[uid].outdated) for uid in self.well
+        )
 
     @cached_property
     def left(self):
@@ -80,7 +96,10 @@ def named(write):
 def once(write):
     record, pool = write.record, write.pool
     for uid in write.victims if write.repairs else ():
-        if uid in record.repaired and write.after.at - record.repaired[uid] < 4 * MINUTE:
+        if uid in record.restarts:
+            if record.restarts[uid] and uid in write.well:
+                return f"one request restarted {write.after.members[uid].name} twice"
+        elif uid in record.repaired and write.after.at - record.repaired[uid] < 4 * MINUTE:
             return f"{write.after.members[uid].name} was repaired again within its grace"
     if write.growth <= 0 or record.asked or write.raced or not pool.exact:
         return None
@@ -96,13 +115,16 @@ def once(write):
     )
     useful = min(allocated(write.after), write.after.size) - spent
     unborn = sum(vm.provisioning == "Failed" for vm in pool.vms.vms)
+    # One that is to go, or that a notice says will, may be made up for first.
+    wanted += len(record.restarts) + sum(each.outdated for each in write.after.members.values())
+    wanted += sum(len(names) for at, names in record.noticed if write.after.at - at < 30 * MINUTE)
     return useful - unborn > wanted and f"it grew to {useful}, and nothing asked for over {wanted}"
 
 
 @rule
 def doubt(write):
     blind = all(each.blind for each in write.record.last(IN_FLIGHT))
-    return blind and write.well_taken and "it shrank while its signal was missing"
+    return blind and write.scales_in and "it shrank while its signal was missing"
 
 
 @rule
@@ -111,7 +133,7 @@ def needed(write):
     if write.record.asked or not write.pool.exact or past[-1] is write.record.moments[0]:
         return None
     least = min(write.pool.most, *(each.demand for each in past))
-    short = write.well_taken and write.left < least
+    short = write.scales_in and write.left < least
     return short and f"{write.left} are left serving, and demand has long needed {least}"
 
 
@@ -156,7 +178,7 @@ def maximum(write):
 
 @rule
 def mass_failure(write):
-    if not (write.victims or write.lowered):
+    if not (write.victims or write.lowered) or write.requested:
         return None
     past = write.record.knowable(4 * MINUTE)[1:]
     ill = sum(always(past, uid, lambda m: m.ill and not m.out) for uid in write.before.members)

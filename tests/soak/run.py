@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from contextlib import AsyncExitStack
 from dataclasses import fields
 from pathlib import Path
@@ -21,10 +22,12 @@ from tests.soak.virtual_time import VirtualLoop
 from tests.soak.workers import SECOND, Memory, Worker, wired_to
 
 STORM_MINUTES, CALM_MINUTES, SETTLED_MINUTES = 40, 120, 3
+FLEET_SIZES = (1,) * 44 + (2,) * 5 + (5,)
+"""Mostly one pool, since most faults lie within a pool, and time goes by the pool."""
 NEVER_DIALLED = "http://127.0.0.1:9"
 
 
-def play(seed, kinds=KINDS, troubles=None):
+def play(seed, kinds=None, troubles=None):
     """The finished run, with its `checker.violations` and its `story`."""
     with TemporaryDirectory() as folder, asyncio.Runner(loop_factory=VirtualLoop) as runner:
         run = Run(seed, kinds, Path(folder), runner.get_loop())
@@ -50,6 +53,7 @@ class Run:
         self.azure = SimulatedAzure(START, _pick_quirks(self.random), seed)
         self.azure.page_size = self.random.choice((4, 50))
         self.rig = Rig(folder, self.azure, NEVER_DIALLED, self._stack)
+        kinds = kinds or self.random.sample(KINDS, self.random.choice(FLEET_SIZES))
         self.pools = [kind(self.rig, Random(f"{kind.__name__} {seed}")) for kind in kinds]
         self.checker = Checker(self.azure, self.pools)
         self.memory, self.requests = Memory(), Requests(self)
@@ -57,6 +61,7 @@ class Run:
         self.story = [str(self.azure.quirks), self.rig.config.read_text()]
         self._workers, self._tasks = [Worker(self), Worker(self)], set()
         self._troubles, self._said = {}, {}
+        self.tally = Counter(type(pool).__name__ for pool in self.pools)
 
     @property
     def now(self):
@@ -75,6 +80,7 @@ class Run:
             return self.checker.answer(request)
         finally:
             for call in self.azure.writes[writes:]:
+                self.tally["writes"] += 1
                 self.note(f"{call.method} {call.path} {str(call.body)[:200]}: {call.status}")
 
     async def trigger(self, work):
@@ -111,7 +117,9 @@ class Run:
                 if minute > 1 and random.random() < 0.25 and key not in self._troubles:
                     self.note(f"{trouble.__name__} begins for {key[1]}")
                     next(steps := trouble(self, pool))
-                    self._troubles[key] = minute + random.randint(2, 14), steps
+                    lasts = random.randint(2, 14) if random.random() < 0.95 else STORM_MINUTES
+                    self._troubles[key] = minute + lasts, steps
+                    self.tally["faults"] += 1
             await self._minute(passes=random.choice((1, 1, 1, 1, 2)))
 
     async def _calm(self):
@@ -148,6 +156,7 @@ class Run:
 
     async def _pass(self):
         report = await self.trigger(lambda engine: engine.run_pass())
+        self.tally["passes"] += 1
         for name, pool in report.pools.items() if report else ():
             said = " | ".join(each.text for each in (*pool.reasons, *pool.events))
             if said != self._said.get(name):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from email.utils import format_datetime
 
 from fleetwarden.sim import Fault, throttled
 from tests.rig import MINUTE
@@ -195,6 +196,47 @@ def pause_request(run, pool):
 @trouble
 def scale_requests(run, pool):
     run.start(run.requests.scale(pool))
+    yield
+
+
+@trouble
+def restart_request(run, pool):
+    working = [(uid, each) for uid, each in pool.members().items() if each.works]
+    if working and "restart" in pool.steps and pool.repairs:
+        uid, member = pool.random.choice(working)
+        run.start(run.requests.restart(pool, uid, member.name))
+    yield
+
+
+@trouble
+def notices(run, pool):
+    for vm in _some(pool, 3) if pool.recycles else ():
+        if pool.vms.options.spot:
+            event = pool.vms.preempt(vm.instance_id)
+        else:
+            event = pool.vms.schedule("Reboot", [vm.instance_id], 5 * MINUTE)
+        run.start(run.requests.relay(pool, event.relayed()))
+    yield
+
+
+@trouble
+def forged_notice(run, pool):
+    """Any VM can send one, about every VM."""
+    event = {
+        "EventId": f"forged-{run.now:%H%M}",
+        "EventType": pool.random.choice(("Terminate", "Preempt", "Redeploy")),
+        "EventStatus": pool.random.choice(("Scheduled", "Started")),
+        "Resources": [vm.name for vm in _some(pool, 9)] or ["nobody"],
+        "NotBefore": format_datetime(run.now + MINUTE, usegmt=True),
+    }
+    run.start(run.requests.relay(pool, {"resource": pool.vms.id, "event": event}))
+    yield
+
+
+@trouble
+def new_model(run, pool):
+    if pool.recycles:
+        pool.vms.update_model()
     yield
 
 

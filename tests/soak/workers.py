@@ -25,7 +25,7 @@ class Worker:
     def __init__(self, run):
         self.run, self.engine, self.dead = run, None, False
         self.skew = run.luck.uniform(-1, 1) * MOST_SKEW * run.skewed
-        self._thaws = run.now
+        self._thaws, self._triggers = run.now, []
 
     async def do(self, work):
         """None if it crashed."""
@@ -33,12 +33,15 @@ class Worker:
         self.engine = self.engine or await self.run.rig.worker(
             clock=lambda: self.run.now + self.skew
         )
+        self._triggers.append(trigger := asyncio.create_task(work(self.engine)))
         try:
-            return await work(self.engine)
+            return await trigger
         except asyncio.CancelledError:
             if asyncio.current_task().cancelling():
                 raise
             return None
+        finally:
+            self._triggers.remove(trigger)
 
     async def travel(self, writes):
         """One way of a call. Mishaps are likelier around a write, where they matter most."""
@@ -58,6 +61,8 @@ class Worker:
         if (frozen := (self._thaws - run.now).total_seconds()) > 0:
             await asyncio.sleep(frozen)
         if self.dead:
+            for trigger in self._triggers:
+                trigger.cancel()
             raise asyncio.CancelledError
 
 

@@ -1,0 +1,1 @@
+"""A pass, requests and the SDK baseline, against a large simulated estate."""

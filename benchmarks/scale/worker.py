@@ -1,0 +1,146 @@
+"""The measurements. Each runs in a new process, with the engine that the Functions app uses."""
+
+import asyncio
+import json
+import re
+import resource
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from random import Random
+from typing import Any
+from unittest.mock import patch
+
+import aiohttp
+from azure.core.pipeline.transport import AioHttpTransport
+
+from benchmarks.scale.estate import LATENCY_SECONDS, Estate
+from fleetwarden.engine import Engine, open_engine
+from fleetwarden.model.envelope import Envelope
+from fleetwarden.model.settings import Settings
+
+REQUEST_EVERY_SECONDS = 0.25
+BURST = 1000
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu: float
+    megabytes: float
+    calls: Counter[str]
+    """By Compute's policy, by method and by status."""
+    codes: Counter[str] = field(default_factory=Counter)
+
+
+class Bench:
+    def __init__(self, estate: Estate, settings: Settings) -> None:
+        self.estate, self._settings, self._skipped = estate, settings, timedelta()
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + self._skipped
+
+    async def baseline(self) -> Cost:
+        from benchmarks.scale.baseline import read_estate  # Its imports are not ours to carry.
+
+        found, cost = await self._timed(read_estate(self.estate, str(self._settings.endpoint)))
+        if found != self.estate.pools * self.estate.instances:
+            raise RuntimeError(f"the baseline found only {found} instances")
+        return cost
+
+    async def passes(self, count: int) -> list[Cost]:
+        """A minute apart. The first starts from no state, and reads fleet.yaml."""
+        costs = []
+        async with self._engine() as engine:
+            for _ in range(count):
+                report, cost = await self._timed(engine.run_pass())
+                cost.codes.update(pool.reasons[0].code for pool in report.pools.values())
+                costs.append(cost)
+        return costs
+
+    async def latencies(self) -> list[float]:
+        """From when each request was due until its write was sent, less Azure's latency."""
+        reads: ContextVar[list[float]] = ContextVar("reads")
+        writes: dict[str, float] = {}
+        send, endpoint = AioHttpTransport.send, str(self._settings.endpoint)
+
+        async def noting(transport: Any, request: Any, **options: Any) -> Any:
+            if request.method == "PATCH":  # The pass may be the one to send it.
+                writes.setdefault(re.split("[/?]", request.url)[-2], time.monotonic())
+            elif request.url.startswith(endpoint):
+                reads.get([]).append(time.monotonic())
+            return await send(transport, request, **options)
+
+        async def ask(engine: Engine, pool: str, due: float) -> float:
+            reads.set(ours := [])
+            await engine.handle(self._request(pool, action="scale", by=1))
+            while pool not in writes and not running.done():  # noqa: ASYNC110
+                await asyncio.sleep(LATENCY_SECONDS)
+            times = [*(at for at in ours if at < writes[pool]), writes[pool]]
+            return times[-1] - due - sum(min(LATENCY_SECONDS, b - a) for a, b in pairwise(times))
+
+        async with self._engine() as engine:
+            await self._timed(engine.run_pass())
+            with patch.object(AioHttpTransport, "send", noting):
+                running, asked = asyncio.create_task(engine.run_pass()), []
+                due = time.monotonic()
+                for pool in Random(0).sample(list(self.estate.ids), self.estate.pools):
+                    due += REQUEST_EVERY_SECONDS
+                    await asyncio.sleep(due - time.monotonic())
+                    if running.done():
+                        break
+                    asked.append(asyncio.create_task(ask(engine, pool, due)))
+                await running
+                return await asyncio.gather(*asked)
+
+    async def burst(self, at_once: int) -> tuple[Cost, int]:
+        """Steps up to Azure's limit, and protections. Also gives how many had no effect."""
+        pool, steps = next(iter(self.estate.ids)), BURST - self.estate.instances
+        requests = [self._request(pool, action="scale", by=1) for _ in range(steps)]
+        requests += [
+            self._request(pool, action="protect", instance=n) for n in range(BURST - steps)
+        ]
+        turns = asyncio.Semaphore(at_once)
+        async with self._engine() as engine:
+
+            async def deliver(request: Envelope) -> None:
+                async with turns:
+                    await engine.handle(request)
+
+            await self._timed(engine.run_pass())
+            _, cost = await self._timed(*map(deliver, requests))
+            await self._timed(engine.run_pass())
+            policy = (await engine.source.current()).pools[pool]
+            state = await engine.context.store.pool(policy.resource).read()
+            scale_set = await engine.context.azure.get(policy.resource.path, {"api-version": "1"})
+        done = scale_set["sku"]["capacity"] - self.estate.instances + len(state.orders.protected)
+        return cost, BURST - done
+
+    @asynccontextmanager
+    async def _engine(self) -> AsyncIterator[Engine]:
+        async with open_engine(self._settings, clock=self.now, keeps_last_good=True) as engine:
+            yield engine
+
+    def _request(self, pool: str, **fields: object) -> Envelope:
+        body = json.dumps({"pool": pool, **fields}).encode()
+        return Envelope(body, str(time.monotonic_ns()))
+
+    async def _timed(self, *work: Awaitable[Any]) -> tuple[Any, Cost]:
+        await self._tally(skip_seconds=60)
+        started, cpu = time.monotonic(), time.process_time()
+        result, *_ = await asyncio.gather(*work)
+        seconds, cpu = time.monotonic() - started, time.process_time() - cpu
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+        return result, Cost(seconds, cpu, megabytes, await self._tally(skip_seconds=0))
+
+    async def _tally(self, skip_seconds: int) -> Counter[str]:
+        url = f"{self._settings.endpoint}/tally?skip={skip_seconds}"
+        async with aiohttp.ClientSession() as session, session.get(url) as reply:
+            answer = await reply.json()
+        self._skipped = timedelta(seconds=answer["skipped"])
+        return Counter(answer["calls"])
