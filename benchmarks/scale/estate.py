@@ -1,6 +1,7 @@
 """The simulated estate, served from a process of its own, on the real clock."""
 
 import asyncio
+import gc
 import json
 import re
 import time
@@ -100,6 +101,7 @@ async def _serve(estate: Estate, parent: Connection) -> None:
 
 
 def _run(estate: Estate, parent: Connection) -> None:
+    gc.disable()  # Its pauses would pass for ours.
     asyncio.run(_serve(estate, parent))
 
 

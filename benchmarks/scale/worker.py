@@ -6,8 +6,8 @@ import re
 import resource
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -22,7 +22,10 @@ from azure.core.pipeline.transport import AioHttpTransport
 from benchmarks.scale.estate import LATENCY_SECONDS, Estate
 from fleetwarden.engine import Engine, open_engine
 from fleetwarden.model.envelope import Envelope
+from fleetwarden.model.place import is_url
 from fleetwarden.model.settings import Settings
+from fleetwarden.store.blob import Container
+from fleetwarden.store.folder import Folder
 
 REQUEST_EVERY_SECONDS = 0.25
 BURST = 1000
@@ -34,13 +37,20 @@ class Cost:
     cpu: float
     megabytes: float
     calls: Counter[str]
-    """By Compute's policy, by method and by status."""
+    """By Compute's policy, by method, by status and of the store."""
     codes: Counter[str] = field(default_factory=Counter)
 
 
 class Bench:
     def __init__(self, estate: Estate, settings: Settings) -> None:
         self.estate, self._settings, self._skipped = estate, settings, timedelta()
+        self._store_calls: Counter[str] = Counter()
+
+    def run(self, method: str, *arguments: object) -> object:
+        store = Container if is_url(self._settings.state) else Folder
+        for name in "read", "write", "append":
+            setattr(store, name, self._counted(name, getattr(store, name)))
+        return asyncio.run(getattr(self, method)(*arguments))
 
     def now(self) -> datetime:
         return datetime.now(UTC) + self._skipped
@@ -121,10 +131,15 @@ class Bench:
         done = scale_set["sku"]["capacity"] - self.estate.instances + len(state.orders.protected)
         return cost, BURST - done
 
-    @asynccontextmanager
-    async def _engine(self) -> AsyncIterator[Engine]:
-        async with open_engine(self._settings, clock=self.now, keeps_last_good=True) as engine:
-            yield engine
+    def _engine(self) -> AbstractAsyncContextManager[Engine]:
+        return open_engine(self._settings, clock=self.now, keeps_last_good=True)
+
+    def _counted(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        def counting(*arguments: Any) -> Any:
+            self._store_calls[f"store {name}"] += 1
+            return method(*arguments)
+
+        return counting
 
     def _request(self, pool: str, **fields: object) -> Envelope:
         body = json.dumps({"pool": pool, **fields}).encode()
@@ -143,4 +158,5 @@ class Bench:
         async with aiohttp.ClientSession() as session, session.get(url) as reply:
             answer = await reply.json()
         self._skipped = timedelta(seconds=answer["skipped"])
-        return Counter(answer["calls"])
+        calls, self._store_calls = self._store_calls, Counter()
+        return calls + Counter(answer["calls"])

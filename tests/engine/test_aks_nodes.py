@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from fleetwarden.cloud.kubernetes.objects import OUR_MARK
-from fleetwarden.sim import Fault
+from fleetwarden.sim import Fault, Quirks
 from tests.aks_rig import (
     CLUSTER,
     REPLACING,
@@ -317,3 +317,22 @@ async def test_no_other_node_is_cordoned_until_a_held_one_is_back(rig):
     await rig.ask("hold", instance=first)
     patched = {call.path.split("/")[-1] for call in rig.azure.writes if call.method == "PATCH"}
     assert patched == {first}
+
+
+async def test_an_eviction_notice_drains_no_node_of_a_pool_that_is_not_spot(rig):
+    pool = add_agent_pool(rig, 4, policy={"signals": []})
+    names = [vm.name for vm in pool.active]
+    event = {"EventId": "e1", "EventType": "Preempt", "EventStatus": "Started", "Resources": names}
+    outcome = await rig.deliver({"resource": pool.scale_set.id, "event": event})
+    assert (rig.azure.writes, alerts(outcome.pools[0])) == ([], {"notice_doubted"})
+
+
+@pytest.mark.parametrize("quirks", [Quirks(aks_delete_parks=True)])
+async def test_a_trial_works_when_a_parked_node_is_started_as_the_replacement(rig):
+    pool = add_agent_pool(rig, 6, policy=REPLACING, scale_down_mode="Deallocate", auto_repair=False)
+    rig.configure(instances={"min": 6, "max": 6})
+    await rig.once()
+    for vm in pool.active[:5]:
+        pool.scale_set.break_vm(vm.instance_id)
+    await skip(rig, 85)
+    assert any(says(report, "a trial worked") for report in await rig.run(12))

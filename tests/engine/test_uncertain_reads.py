@@ -122,3 +122,25 @@ async def test_a_partial_list_does_not_make_later_metrics_look_partial(rig):
     web.demand = load(1)
     await rig.run(12)
     assert len(web.vms) == 2
+
+
+@pytest.mark.parametrize("quirks", [Quirks(deleting_during_notice=False)])
+async def test_those_that_a_rival_is_removing_count_against_the_maximum(rig):
+    policy = NO_SIGNALS | {"instances": {"min": 2, "max": 10}}
+    web = rig.add(10, policy=policy, overprovision=True, terminate_notice=10 * MINUTE)
+    await rig.once()
+    web.resize(7)
+    await rig.ask("scale", instances=10)
+    assert len(web.vms) == 10
+    await rig.run(20)
+    assert len(web.serving) == 10
+
+
+async def test_deletions_do_not_make_room_for_those_that_a_list_skips(rig):
+    policy = NO_SIGNALS | {"instances": {"min": 2, "max": 10}}
+    web = rig.add(10, policy=policy, delete_time=15 * MINUTE)
+    await rig.ask("scale", instances=8)
+    await rig.run(6)
+    web.hidden = {web.serving[0].instance_id}
+    await rig.ask("scale", instances=10)
+    assert len(web.vms) == 10

@@ -89,7 +89,7 @@ def test_the_queues_have_the_names_that_the_app_and_the_command_line_expect(plan
         for each in (Settings.load(app["app_settings"]), Settings())
     )
     assert deployed == usual
-    assert made == set(usual)
+    assert made == {*usual, Settings.load(app["app_settings"]).batches_queue}
 
 
 def test_azure_gets_the_roles_that_the_engine_is_tested_against(planned):

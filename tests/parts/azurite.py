@@ -14,24 +14,32 @@ DEVELOPMENT_KEY = (
 CREDENTIAL = {"account_name": ACCOUNT, "account_key": DEVELOPMENT_KEY}
 
 
-@pytest.fixture(scope="session")
-def azurite_port(tmp_path_factory):
-    folder = installed("azurite", needs="Node.js and npm")
-    with serving(
-        folder / "node_modules/.bin/azurite-blob",
+def running(folder):
+    """A context that gives the port."""
+    return serving(
+        installed("azurite", needs="Node.js and npm") / "node_modules/.bin/azurite-blob",
         *("--blobHost", "127.0.0.1", "--blobPort", "0"),
         *("--disableTelemetry", "--inMemoryPersistence", "--silent", "--skipApiVersionCheck"),
-        cwd=tmp_path_factory.mktemp("azurite"),
-    ) as port:
+        cwd=folder,
+    )
+
+
+def new_container(port) -> str:
+    """The URL of an empty container, which accepts CREDENTIAL."""
+    from azure.storage.blob import ContainerClient  # slow to import, and most tests do without
+
+    url = f"http://127.0.0.1:{port}/{ACCOUNT}/test-{uuid4().hex}"
+    with ContainerClient.from_container_url(url, CREDENTIAL) as container:
+        container.create_container()
+    return url
+
+
+@pytest.fixture(scope="session")
+def azurite_port(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("azurite")) as port:
         yield port
 
 
 @pytest.fixture
 def container_url(azurite_port) -> str:
-    """The URL of a new, empty container, which accepts CREDENTIAL."""
-    from azure.storage.blob import ContainerClient  # slow to import, and most tests do without
-
-    url = f"http://127.0.0.1:{azurite_port}/{ACCOUNT}/test-{uuid4().hex}"
-    with ContainerClient.from_container_url(url, CREDENTIAL) as container:
-        container.create_container()
-    return url
+    return new_container(azurite_port)

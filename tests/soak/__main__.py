@@ -35,7 +35,7 @@ def main():
         parser.error("--seeds and --jobs must be at least 1")
     isolate()
     if options.replay is not None:
-        run = play(options.replay)
+        run = play(options.replay, with_truth=True)
         print(*run.story, *run.checker.violations or ["no violation"], sep="\n")
         return bool(run.checker.violations)
     seeds, failed, totals = range(options.first, options.first + options.seeds), 0, Counter()

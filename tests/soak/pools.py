@@ -89,6 +89,13 @@ class Pool:
         }
         return Member(**usual | known)
 
+    def describe(self):
+        members = (
+            f"{each.name}({' '.join(k for k, value in vars(each).items() if value is True)})"
+            for each in self.members().values()
+        )
+        return f"needs {self.demand}, is set to {self.size}, has {' '.join(members)}"
+
     def need(self, instances):
         self.demand, self.vms.demand = instances, load(instances - 0.3)
 
@@ -197,7 +204,7 @@ class AgentPool(Pool):
         return super().member(
             vm,
             name=name,
-            ill=bool(node and not node.ready and not parked),
+            ill=not parked and (not node.ready if node else bool(vm.ailment)),
             out=vm.is_leaving or bool(node and node.unschedulable and not parked),
             protected=False,
             busy=bool(node and node.ready and vm.is_serving and not node.unschedulable),

@@ -27,7 +27,7 @@ class Record:
         self.repaired = {}
         self.held, self.paused = {}, None  # from the outcome to the end of the ttl
         self.restarts = {}  # for each that a request names, how often we took it while it was well
-        self.noticed = []  # when, and the names in the notice
+        self.noticed = {}  # when each member was last named in a notice
         self.asked, self.floor, self.rival_wrote = False, 0, None
 
     def look(self):
@@ -55,6 +55,10 @@ class Record:
     def knowable(self, longer=0 * MINUTE):
         """The moments that the reads behind a write may have shown."""
         return self.last(IN_FLIGHT + max(each.lag for each in self.last(IN_FLIGHT)) + longer)
+
+    def was_told_of_eviction(self, uid):
+        """Azure's reads cannot bear that out in the 30 seconds that there are to drain."""
+        return self.pool.vms.options.spot and uid in self.noticed
 
     def binds(self, term):
         return bool(term) and term[0] + IN_FLIGHT < self.pool.azure.now < term[1] - MINUTE / 2

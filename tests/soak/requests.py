@@ -48,7 +48,8 @@ class Requests:
             await self._send(pool, action="restart", instance=name, ttl=f"{TERM}m")
 
     async def relay(self, pool, notice):
-        self._run.checker.of(pool).noticed.append((self._run.now, notice["event"]["Resources"]))
+        named = (vm.vm_id for vm in pool.vms.vms if vm.name in notice["event"]["Resources"])
+        self._run.checker.of(pool).noticed |= dict.fromkeys(named, self._run.now)
         await self._post(notice, Engine.handle_event)
 
     async def _send(self, pool, **fields):

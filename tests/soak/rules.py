@@ -37,6 +37,7 @@ class Write:
             for uid, was in self.before.members.items()
             if not (was.out or was.parked or self.lowered)
             if (now := self.after.members[uid]).out or now.parked
+            if now.doomed or not self.record.was_told_of_eviction(uid)
         ]
         self.doomed = [
             uid
@@ -117,7 +118,7 @@ def once(write):
     unborn = sum(vm.provisioning == "Failed" for vm in pool.vms.vms)
     # One that is to go, or that a notice says will, may be made up for first.
     wanted += len(record.restarts) + sum(each.outdated for each in write.after.members.values())
-    wanted += sum(len(names) for at, names in record.noticed if write.after.at - at < 30 * MINUTE)
+    wanted += sum(write.after.at - at < 30 * MINUTE for at in record.noticed.values())
     return useful - unborn > wanted and f"it grew to {useful}, and nothing asked for over {wanted}"
 
 

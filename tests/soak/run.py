@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 from fleetwarden.model.base import FleetwardenError
 from fleetwarden.sim import Quirks, SimulatedAzure
+from fleetwarden.sim.arm_limits import ArmLimits
 from tests.rig import START, Rig
 from tests.soak.checker import Checker
 from tests.soak.pools import KINDS
@@ -27,10 +28,11 @@ FLEET_SIZES = (1,) * 44 + (2,) * 5 + (5,)
 NEVER_DIALLED = "http://127.0.0.1:9"
 
 
-def play(seed, kinds=None, troubles=None):
+def play(seed, kinds=None, troubles=None, with_truth=False):
     """The finished run, with its `checker.violations` and its `story`."""
     with TemporaryDirectory() as folder, asyncio.Runner(loop_factory=VirtualLoop) as runner:
         run = Run(seed, kinds, Path(folder), runner.get_loop())
+        run.with_truth = with_truth
         quiet = patch.object(logging.Logger, "isEnabledFor", lambda *_: False)
         with wired_to(run.memory), quiet:
             runner.run(run.play(troubles))
@@ -52,6 +54,7 @@ class Run:
         self.luck = Random(f"luck {seed}")
         self.azure = SimulatedAzure(START, _pick_quirks(self.random), seed)
         self.azure.page_size = self.random.choice((4, 50))
+        self.azure.arm_limits = ArmLimits()
         self.rig = Rig(folder, self.azure, NEVER_DIALLED, self._stack)
         kinds = kinds or self.random.sample(KINDS, self.random.choice(FLEET_SIZES))
         self.pools = [kind(self.rig, Random(f"{kind.__name__} {seed}")) for kind in kinds]
@@ -59,6 +62,7 @@ class Run:
         self.memory, self.requests = Memory(), Requests(self)
         self.skewed, self.mishaps = self.random.random() < 0.3, self.random.choice((0, 0.03, 0.1))
         self.story = [str(self.azure.quirks), self.rig.config.read_text()]
+        self.story += (f"{pool.name}: {pool.vms.options}" for pool in self.pools)
         self._workers, self._tasks = [Worker(self), Worker(self)], set()
         self._troubles, self._said = {}, {}
         self.tally = Counter(type(pool).__name__ for pool in self.pools)
@@ -145,6 +149,8 @@ class Run:
         for pool in self.pools:
             pool.need(pool.demand)
         self.checker.look()
+        for pool in self.pools if self.with_truth else ():
+            self._say(f"{pool.name} truly", pool.describe())
         for _ in range(passes):
             self.start(self._pass())
         await asyncio.sleep(60)
@@ -159,12 +165,15 @@ class Run:
         self.tally["passes"] += 1
         for name, pool in report.pools.items() if report else ():
             said = " | ".join(each.text for each in (*pool.reasons, *pool.events))
-            if said != self._said.get(name):
-                self._said[name] = said
-                self.note(f"{name}: {said}")
+            self._say(name, said)
             errors = [each.text for each in pool.reasons if each.code == "error"]
             if not said or any("Error(" in text for text in errors):
                 self.checker.fail("reason", f"{name}: {said or 'no reason was given'}")
+
+    def _say(self, subject, text):
+        if text != self._said.get(subject):
+            self._said[subject] = text
+            self.note(f"{subject}: {text}")
 
     def _catch_up(self):
         self.azure.advance_to(max(self.azure.now, self.now.replace(microsecond=0)))

@@ -45,7 +45,7 @@ GUARDS = {
         troubles.lost_replies,
         changed(decision, "take_census", lambda got: replace(got, arriving=-2)),
     ),
-    "mass_failure": (ScaleSet, troubles.false_alarm, (breaker, "watch", lambda *given: given[2])),
+    "mass_failure": (ScaleSet, troubles.false_alarm, (breaker, "watch", lambda *given: given[3])),
     "owner": (NodeType, troubles.pause_request, (Order, "holds", lambda *_: False)),
     "retry_after": (NodeType, troubles.throttling, (Embargoes, "until", lambda *_: None)),
     "converges": (NodeType, troubles.sickness, (shrink, "_is_held", lambda *_: True)),

@@ -1,10 +1,11 @@
 """The faults. Each is a generator: it starts its trouble, yields, and then ends it."""
 
+import asyncio
 import re
 from contextlib import contextmanager
 from email.utils import format_datetime
 
-from fleetwarden.sim import Fault, throttled
+from fleetwarden.sim import Fault, Request, throttled
 from tests.rig import MINUTE
 
 WRITES = ("PUT", "PATCH", "POST")
@@ -51,6 +52,23 @@ def server_errors(run, pool):
 def throttling(run, pool):
     with _injected(run, throttled(HELD_BACK_SECONDS, path=re.escape(pool.path), times=1)):
         yield
+
+
+@trouble
+def greedy_neighbour(run, pool):
+    """Someone else spends most of the set's own reads, each minute."""
+    url = f"http://arm{pool.vms.id}{pool.random.choice(('', '/virtualMachines'))}?api-version=1"
+    calls, over = pool.random.randint(8, 30), asyncio.Event()
+
+    async def read():
+        while not over.is_set():
+            for _ in range(calls):
+                run.azure.handle(Request("GET", url, {"authorization": "Bearer neighbour"}))
+            await asyncio.sleep(60)
+
+    run.start(read())
+    yield
+    over.set()
 
 
 @trouble

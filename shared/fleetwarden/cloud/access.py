@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
+import aiohttp
 from azure.core import AsyncPipelineClient
 from azure.core.credentials_async import AsyncTokenCredential
 from azure.core.pipeline import policies
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from azure.monitor.query.aio import LogsQueryClient
 
 MAX_PAGES = 200
+MAX_CONNECTIONS = 400
 _AUDIENCES = {
     "queues": "https://storage.azure.com",
     "devops": "499b84ac-1321-427f-aa17-267ca6975798",
@@ -51,9 +53,14 @@ class Azure:
         self.embargoes, self.pacer = embargoes, Pacer(clock)
         self._endpoint = settings.endpoint.rstrip("/") if settings.endpoint else None
         self._identity, self.clock = identity, clock
-        self._transport = AioHttpTransport(
-            use_env_settings=not self._endpoint, read_timeout=TIMEOUT_SECONDS
+        session = aiohttp.ClientSession(
+            # At the usual 100, a request would queue behind a pass's calls.
+            connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
+            trust_env=not self._endpoint,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,  # The SDK does it.
         )
+        self._transport = AioHttpTransport(session=session, read_timeout=TIMEOUT_SECONDS)
         self._clients: dict[str, Any] = {}
         self._closing = AsyncExitStack()
 

@@ -39,6 +39,7 @@ class Gate(AsyncHTTPPolicy[Any, Any]):
 
     async def send(self, request: PipelineRequest[Any]) -> PipelineResponse[Any, Any]:
         scopes = Scopes.of(self._service, request.http_request.method, request.http_request.url)
+        await self._pacer.give_way()
         self._respect_embargoes(scopes)
         response = await self._exchange(request, scopes)
         reply = response.http_response

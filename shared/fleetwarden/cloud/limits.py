@@ -16,11 +16,11 @@ _VM = r"virtualmachines/[^/]+"
 class _Row(NamedTuple):
     calls: str
     pattern: str
-    per_set: int | None
+    per_resource: int | None
     per_subscription: int
 
 
-# Refills a minute. One VM or operation has a bucket too, which we never call often enough to meet.
+# Refills a minute. One VM has buckets too, but its pool's run out first.
 # No table has a set's list of VMs or their deletion: they are given its view's and its update's.
 _COMPUTE = (
     _Row("scale set reads", rf"GET {_SET}(/rollingupgrades/latest)?", 12, 800),
@@ -28,7 +28,7 @@ _COMPUTE = (
     _Row("instance reads", rf"GET {_SET}/{_VM}(/instanceview)?", None, 2000),
     _Row("VM lists", r"GET virtualmachines", None, 300),
     _Row("VM reads", rf"GET {_VM}(/instanceview)?", None, 8000),
-    _Row("operation reads", r"GET locations/[^/]+/operations/[^/]+", None, 5000),
+    _Row("operation reads", r"GET locations/[^/]+/operations/[^/]+", 15, 5000),
     _Row("scale set updates", rf"PATCH {_SET}", 4, 500),
     _Row("instance deletions", rf"POST {_SET}/delete", 4, 500),
     _Row("instance repairs", rf"POST {_SET}/{_VM}/\w+", None, 500),
@@ -43,7 +43,7 @@ _SUBSCRIPTION = re.compile(r"/subscriptions/([^/]+)")
 class Limit:
     calls: str
     owner: str
-    """A subscription's id, or a scale set's."""
+    """A subscription's id, or a resource's path."""
     size: int
     per_second: float
 
@@ -71,8 +71,8 @@ class Limit:
         return min(shared if self.is_shared else own, default=None)
 
     def __str__(self) -> str:
-        owner = "subscription" if self.is_shared else "scale set"
-        return f"Azure's limit on {self.calls} for the {owner} {self.owner.rpartition('/')[2]}"
+        owner = f"the subscription {self.owner}" if self.is_shared else self.owner.split("/")[-1]
+        return f"Azure's limit on {self.calls} for {owner}"
 
 
 def arm_limit(method: str, subscription: str) -> Limit:
@@ -93,9 +93,9 @@ def limits_of(method: str, path: str, *, continued: bool = False) -> list[Limit]
     if continued or not (found := _ROWS.fullmatch(f"{method} {rest}")):
         return limits
     row = _COMPUTE[int(str(found.lastgroup).removeprefix("row"))]
-    scale_set = "/".join([group, *rest.split("/")[:2]])
+    resource = path if rest.startswith("locations/") else "/".join([group, *rest.split("/")[:2]])
     return limits + [
         Limit(row.calls, owner, refill * _MINUTES_TO_FILL, refill / 60)
-        for owner, refill in ((subscription[1], row.per_subscription), (scale_set, row.per_set))
+        for owner, refill in ((subscription[1], row.per_subscription), (resource, row.per_resource))
         if refill
     ]

@@ -21,6 +21,7 @@ from fleetwarden.model.units import SECOND
 
 PATIENCE_SECONDS = 10
 BULK_PATIENCE_SECONDS = 25
+FEWEST_SWEPT = 1000
 
 T = TypeVar("T")
 
@@ -63,12 +64,7 @@ class _Bucket:
 
     def wait(self) -> float:
         """The seconds until it has a token for a call of the present priority."""
-        times = self._times()
-        # The pass's clock may be fixed, or may leap ahead.
-        passed = max(now - then for now, then in zip(times, self._counted, strict=True))
-        refilled = min(self.limit.size, self._tokens + passed * self.limit.per_second)
-        # Azure may say that it holds more than is documented.
-        self._tokens, self._counted = max(self._tokens, refilled), times
+        self._refill()
         lacking = self.limit.size * _priority.get().value + 1 - self._tokens
         return lacking / self.limit.per_second if lacking > 1e-6 else 0
 
@@ -87,6 +83,19 @@ class _Bucket:
     def refusal(self) -> Paced:
         return Paced(self.limit, self._clock() + max(1, self.wait()) * SECOND)
 
+    def is_at_rest(self) -> bool:
+        """One resource's that is full again, and so no different from a new one."""
+        self._refill()
+        return not self.limit.is_shared and self._tokens >= self.limit.size
+
+    def _refill(self) -> None:
+        times = self._times()
+        # The pass's clock may be fixed, or may leap ahead.
+        passed = max(now - then for now, then in zip(times, self._counted, strict=True))
+        refilled = min(self.limit.size, self._tokens + passed * self.limit.per_second)
+        # Azure may say that it holds more than is documented.
+        self._tokens, self._counted = max(self._tokens, refilled), times
+
     def _times(self) -> tuple[float, float]:
         return self._clock().timestamp(), asyncio.get_running_loop().time()
 
@@ -96,6 +105,7 @@ class Pacer:
         self._clock = clock
         self._processor = asyncio.Lock()
         self._buckets: dict[Limit, _Bucket] = {}
+        self._sweep_at = FEWEST_SWEPT
         self._queues: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
         self._bulk: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -148,5 +158,8 @@ class Pacer:
 
     def _bucket(self, limit: Limit) -> _Bucket:
         if limit not in self._buckets:
+            if len(self._buckets) >= self._sweep_at:  # Each operation has one, so they pile up.
+                self._buckets = {key: b for key, b in self._buckets.items() if not b.is_at_rest()}
+                self._sweep_at = 2 * len(self._buckets) + FEWEST_SWEPT
             self._buckets[limit] = _Bucket(limit, self._clock)
         return self._buckets[limit]

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from fleetwarden.decide.health import Patient
+from fleetwarden.decide.health import Patient, one_came_back
 from fleetwarden.decide.names import is_protected
 from fleetwarden.decide.operations import repairs_under_way
 from fleetwarden.model.action import Reason
@@ -21,6 +21,7 @@ TRIAL_AFTER = 30 * MINUTE
 def watch(
     policy: Policy,
     snapshot: Snapshot,
+    before: PoolState,
     state: PoolState,
     patients: list[Patient],
     one_came_up: bool,
@@ -52,6 +53,8 @@ def watch(
     lost = [i for i in ill if i.instance.uid == breaker.canary and i.sick and i.case.unconfirmed]
     # Where nothing can be restarted a trial is a replacement, and works if the new one is well.
     replaces = Step.RESTART not in snapshot.can.steps
+    # A pool that parks its instances may start an old one as the replacement.
+    replaced = one_came_up or (replaces and one_came_back(before, snapshot))
     changes: dict[str, object]
     if since := breaker.trusted_since:
         uncured = [i for i in ill if i.sick and (i.case.repaired or i.born or since) > since]
@@ -59,13 +62,15 @@ def watch(
     elif one_came_up and all(each.born for each in ill):
         changes = {"trusted_since": now}
     elif breaker.canary and breaker.canary not in present and replaces:
-        changes = {"trial_at": None, "trusted_since": now if one_came_up else None}
+        changes = {"trial_at": None, "trusted_since": now if replaced else None}
     elif breaker.canary and breaker.canary not in present:
         changes = {"canary": None, "trial_at": now + TRIAL_AFTER}
     elif breaker.canary and _is_tried(state, breaker, breaker.canary):
         healed = None if state.case(breaker.canary).symptom else now
         changes = {"trial_at": None, "trusted_since": healed}
         changes |= _distrust(lost, untried, now) if lost else {}
+    elif breaker.canary and not breaker.trial_at and replaces:
+        changes = {"trusted_since": now if replaced else None}  # It is itself the replacement.
     elif breaker.canary in repairs_under_way(state, now):
         changes = {}  # Its call has had no reply, and one trial is enough.
     elif breaker.trial_at and now >= breaker.trial_at:

@@ -38,6 +38,8 @@ class Census:
     """Asked for, and not listed yet."""
     extra: int
     """Listed beyond the capacity, such as overprovisioned and surge instances."""
+    spares: int
+    """Those of them that our growth or an upgrade explains. Others may be on their way out."""
     unborn: int
     """Capacity that a failed growth left with no instance."""
     unborn_at_most: int
@@ -101,9 +103,9 @@ def take_census(
     unseen = max((unseen_growth(growth, snapshot) for growth in growths), default=0)
     extra = max(0, listed - counts[Phase.DELETING] - capacity)
 
-    spares = max(MIN_OVERPROVISION, capacity * MAX_OVERPROVISION) if snapshot.overprovisions else 0
+    usual = max(MIN_OVERPROVISION, capacity * MAX_OVERPROVISION) if snapshot.overprovisions else 0
     too_few = missing > unborn and not (growths or snapshot.updating)
-    too_many = extra > spares and not (snapshot.upgrading or unseen or is_lowering(state))
+    too_many = extra > usual and not (snapshot.upgrading or unseen or is_lowering(state))
     mismatch = f"the capacity is {capacity} but {listed} instances are listed"
     ill = sum(counts[phase] for phase in _ILL) if policy.repair.enabled else 0
     held = state.breaker and not state.breaker.trusted_since
@@ -117,6 +119,7 @@ def take_census(
         counts,
         arriving=missing - unborn + (0 if growth_failed else unseen),
         extra=extra,
+        spares=extra if growths or snapshot.upgrading else 0,
         unborn=unborn,
         unborn_at_most=unborn if measurable else max(state.unborn, unborn),
         lost=ill + counts[Phase.LEAVING] + taken,

@@ -139,7 +139,7 @@ def _assess(
     came_up = any(
         i.uid in before.newborn and i.uid not in state.newborn for i in snapshot.instances
     )
-    state = breaker.watch(policy, snapshot, state, patients, came_up, now)
+    state = breaker.watch(policy, snapshot, before, state, patients, came_up, now)
     if before.breaker and not state.breaker:
         noticed.append(Reason(code="mass_failure_ended", text="most instances are healthy again"))
     state = launches.count_failures(before, state, patients, came_up, now)

@@ -20,7 +20,7 @@ def room(policy: Policy, snapshot: Snapshot, census: Census) -> int:
     if snapshot.capacity - parked > most:
         return 0  # Even the present capacity, written again, could pass the maximum.
     # The capacity may leave out those being deleted, and the list those that are new.
-    counted = census.allocated - census.extra + census.arriving
+    counted = census.allocated - census.spares + census.arriving
     # Unless the two agree, those being deleted may stand in the list for others that it skips.
     masking = census.counts[Phase.DELETING] * (snapshot.capacity != len(census.instances))
     return most - max(counted, snapshot.capacity - census.unborn - parked + masking)

@@ -60,6 +60,15 @@ def examine(
     return state, [each for each in seen.values() if each.case.symptom]
 
 
+def one_came_back(before: PoolState, snapshot: Snapshot) -> bool:
+    """Whether one is healthy that was starting, or not listed, at the last look."""
+    return any(
+        before.case(each.uid).busy_since or _short(each.uid) not in before.reporting
+        for each in snapshot.instances
+        if before.observed and each.phase is Phase.SERVING and each.health is Health.HEALTHY
+    )
+
+
 @dataclass(frozen=True)
 class _Exam:
     policy: Policy

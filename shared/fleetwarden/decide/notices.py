@@ -94,6 +94,8 @@ def in_force(
     summonses, ours = [], removals(state)
     # A removal that reads do not show may be real or forged. One budget's worth is believed.
     credit = max(1, policy.budget(sum(each.phase is Phase.SERVING for each in snapshot.instances)))
+    if snapshot.can.drain:  # It gives no notice of a termination, and its drain evicts work.
+        credit = 0
     for key, notice in notices.items():
         named = (by_key.get(instance_key(policy, name)) for name in notice.event.names)
         # Ids are reused, so a late notice can name a VM that did not exist when it was raised.

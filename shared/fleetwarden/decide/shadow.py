@@ -51,7 +51,7 @@ def follow(
     boot = boot_time(policy, state)
     size, serving = shadow.size, serving_at(shadow, now, boot)
     counts = Counter({Phase.SERVING: serving, Phase.BOOTING: size - serving})
-    pool = Census((), counts, 0, 0, 0, 0, 0, 0, None)
+    pool = Census((), counts, 0, 0, 0, 0, 0, 0, 0, None)
     readings = {
         source: _as_if_ours(snapshot.rule_readings[source], state, shadow, boot)
         for source, rule in policy.rule_sources.items()

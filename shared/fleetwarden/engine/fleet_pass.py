@@ -12,13 +12,13 @@ from contextlib import suppress
 from datetime import datetime
 
 from fleetwarden.cloud.owners import AutoscaleSettings
-from fleetwarden.cloud.pacer import Paced, priority
+from fleetwarden.cloud.pacer import Paced, Priority, priority
 from fleetwarden.cloud.pools import driver_for
 from fleetwarden.cloud.signals.batch import SignalBatch
 from fleetwarden.cloud.signals.metrics import BATCH_SIZE
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.reconcile import Reconciler
-from fleetwarden.engine.turns import Turn, in_order, put_off, was_put_off
+from fleetwarden.engine.turns import Turn, in_order, log_put_off, put_off
 from fleetwarden.engine.warm_start import WarmStarts
 from fleetwarden.model.action import Reason
 from fleetwarden.model.base import FleetwardenError, one_line
@@ -49,19 +49,24 @@ async def reconcile_pools(
         pool = Reconciler(context, name, policy, driver, warm_starts)
         by_subscription[policy.resource.subscription].append(pool)
     async with asyncio.TaskGroup() as tasks:
-        this_pass = _Pass(context, tasks, pauses, due)
+        usual = Priority.ROUTINE if len(pools) > 1 else Priority.FOREMOST  # Alone: for a message.
+        this_pass = _Pass(context, tasks, pauses, due, usual)
         for subscription in by_subscription.values():
             tasks.create_task(this_pass.work_through(subscription))
-    if later := [name for name, report in this_pass.reports.items() if was_put_off(report)]:
-        log.warning("Azure's limits put off %d pools, such as %s", len(later), later[0])
+    log_put_off(this_pass.reports.values())
     return {name: this_pass.reports[name] for name in pools if name in this_pass.reports}
 
 
 class _Pass:
     def __init__(
-        self, context: Context, tasks: asyncio.TaskGroup, pauses: Orders, due: datetime | None
+        self,
+        context: Context,
+        tasks: asyncio.TaskGroup,
+        pauses: Orders,
+        due: datetime | None,
+        usual: Priority,
     ) -> None:
-        self._context, self._tasks, self._due = context, tasks, due
+        self._context, self._tasks, self._due, self._usual = context, tasks, due, usual
         self._pauses, self._caught_up = pauses, context.clock()
         self._places, self._door = asyncio.Semaphore(POOLS_AT_ONCE), asyncio.Lock()
         self._shortages: dict[str, Paced] = {}
@@ -80,7 +85,9 @@ class _Pass:
     async def _load(self, pool: Reconciler) -> Turn | None:
         try:
             async with self._places:
-                turn = Turn(pool, *await pool.load())
+                with priority(self._usual):
+                    await self._context.azure.pacer.give_way()
+                turn = Turn(pool, *await pool.load(), self._usual)
         except Exception as error:
             self.reports[pool.name] = _failed(self._context, pool, error)
             return None

@@ -1,5 +1,6 @@
 """Whose turn it is, when Azure's limits allow fewer reads than the pools need."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,13 +19,15 @@ ALERT_AFTER = 15 * MINUTE
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class Turn:
     pool: Reconciler
     state: PoolState
     version: str | None
-    priority: Priority = Priority.ROUTINE
+    priority: Priority
 
     @property
     def last_read(self) -> datetime:
@@ -59,5 +62,17 @@ def put_off(turn: Turn, refusal: Paced, now: datetime) -> PoolReport:
     return last.but(at=now, pool=pool.name, actions=(), events=(), reasons=(reason, *last.reasons))
 
 
-def was_put_off(report: PoolReport) -> bool:
-    return any(reason.code == "read_later" for reason in report.reasons)
+def log_put_off(reports: Iterable[PoolReport]) -> None:
+    """One line a pass, as none of it is journaled."""
+    later = {
+        each.pool: why for each in reports for why in each.reasons[:1] if why.code == "read_later"
+    }
+    if later:
+        pool = max(later, key=lambda name: later[name].alert)
+        level, fields = (
+            logging.WARNING if later[pool].alert else logging.INFO,
+            {"pool": pool, "code": "read_later"},
+        )
+        log.log(
+            level, "%d put off, such as %s: %s", len(later), pool, later[pool].text, extra=fields
+        )

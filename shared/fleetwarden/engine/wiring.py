@@ -33,8 +33,8 @@ from fleetwarden.store.rehearsal import Rehearsal
 if TYPE_CHECKING:
     from fleetwarden.cloud.bus import Bus
 
-OBJECTS_BETWEEN_COLLECTIONS = 50_000
-"""At the usual 700, each list of VMs sets off several collections, which find nothing."""
+COLLECT_EVERY = 20_000, 2, 30
+"""By default each list of VMs sets off several garbage collections, which find nothing."""
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ async def open_engine(
     keeps_last_good: bool = False,
 ) -> AsyncIterator[Engine]:
     """With `acts` off nothing is changed or sent, in Azure or in the store."""
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(*COLLECT_EVERY)
     async with AsyncExitStack() as stack:
         identity = make_identity(settings)
         stack.push_async_callback(identity.close)
