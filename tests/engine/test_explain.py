@@ -1,3 +1,6 @@
+import ast
+
+from fleetwarden.engine.explain import WAITS
 from fleetwarden.engine.history import read_history
 from fleetwarden.engine.status import read_status
 from fleetwarden.model.units import DAY
@@ -5,6 +8,22 @@ from fleetwarden.report import wording
 from fleetwarden.sim import Fault
 from fleetwarden.store import journal
 from tests.rig import MINUTE, START, load
+
+NOT_WAITS = {
+    *("acknowledged", "azure_repairs_suspended", "bad_config", "bounds", "bounds_only"),
+    *("cancel_unanswered", "deallocated", "default_size", "disabled_by_others", "drain_left"),
+    *("drain_refused", "drain_timed_out", "error", "fixed_size", "forecast", "forecast_learning"),
+    *("forecast_set_aside", "forecast_unused", "forecast_waiting", "grow", "health_unknown"),
+    *("jobs_blocked", "journal_damaged", "lower", "mass_failure_ended", "minimum", "never_joined"),
+    *("no_estimate", "no_kubernetes", "no_pass", "no_reply", "no_such_instance", "not_journaled"),
+    *("not_recorded", "notice", "notice_doubted", "operation_failed", "operation_lost"),
+    *("outside_change", "overdue", "own_maximum", "passed_over", "poll_denied", "pool_floor"),
+    *("quota_reached", "refused", "remove", "repair", "repair_given_up", "request"),
+    *("request_ended", "rule", "rule_fires", "rule_step", "rules_disagree", "saturated"),
+    *("saved_nodes", "schedule", "schedule_ahead", "set_aside", "shared_instance", "signal"),
+    *("signal_idle", "sizing_failing", "start_held", "state_lost", "state_rebuilding"),
+    *("state_rebuilt", "steady", "steer", "stopped_by_others", "taken_as_it_was"),
+}
 
 
 async def explained(rig, minute=None):
@@ -88,6 +107,46 @@ async def test_a_change_that_the_journal_missed_is_owned_up_to(rig, monkeypatch)
     web.resize(6)
     await rig.run(4)
     assert [note.code for note in (await explained(rig, 2)).notes] == ["not_journaled"]
+
+
+async def test_a_damaged_line_that_may_hold_the_decision_is_named(rig):
+    rig.add(4, needs=6)
+    await rig.run(3)
+    (file,) = rig.state.glob("journal/web*/*.jsonl")
+    whole = file.read_text()
+    file.write_text(whole[:-30])
+    found = await read_history(rig.engine, "web", None, None)
+    (note,) = found.explanation.notes
+    assert (note.code, file.name in note.text, found.notes) == ("journal_damaged", True, (note,))
+
+    file.write_text("{\n" + whole)
+    assert (await explained(rig)).notes == ()
+    file.write_text("{")
+    assert [each.code for each in (await explained(rig, 0)).notes] == ["no_pass", "journal_damaged"]
+
+
+def codes_in(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        match node:
+            case ast.Call(func=ast.Name("Reason" | "Remark") | ast.Attribute(attr="say")):
+                given = [*node.args[:1], *(k.value for k in node.keywords if k.arg == "code")]
+            case ast.FunctionDef(name="_hold"):  # Repair's, which returns a code and a text.
+                given = [each.elts[0] for each in ast.walk(node) if isinstance(each, ast.Tuple)]
+            case _:
+                continue
+        for code in given:
+            choices = (code.body, code.orelse) if isinstance(code, ast.IfExp) else (code,)
+            yield from (each.value for each in choices if isinstance(each, ast.Constant))
+
+
+def test_every_reason_code_is_classed_as_a_wait_or_not(pytestconfig):
+    package = pytestconfig.rootpath / "shared/fleetwarden"
+    files = (
+        file for part in ("decide", "cloud", "engine") for file in (package / part).rglob("*.py")
+    )
+    codes = {code for file in files for code in codes_in(file)}
+    assert codes - WAITS == NOT_WAITS, "add a new code to explain.WAITS, or else to NOT_WAITS"
+    assert all(code.startswith("backoff_") for code in WAITS - codes)
 
 
 async def test_status_tells_of_a_pause_of_all_repair(rig):

@@ -91,7 +91,7 @@ async def test_the_json_reads_only_the_store_and_survives_a_damaged_pool(rig, fl
     rig.azure.advance(10 * MINUTE)
     for query in {"pool": "broken"}, {"pool": "web", "at": "1970-01-01T00:00Z"}, {"pool": "web"}:
         assert (reply := await respond(fleet, query)).status == 200
-    assert b"is the app running?" in reply.body
+    assert b"is the app running? If it is, Azure&#39;s limits may" in reply.body
     rig.config.unlink()
     assert (await respond(fleet, {})).status == 503
 

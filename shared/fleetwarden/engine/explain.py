@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import takewhile
 
+from fleetwarden.engine.replay import damage_notes
 from fleetwarden.model.action import Reason, Repair
 from fleetwarden.model.explanation import Change, Explanation, Wait
+from fleetwarden.model.failure import Cause
 from fleetwarden.model.report import Entry, PoolReport
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.series import minute_of, time_of
@@ -18,14 +20,18 @@ ENTRIES_READ = 2000
 NO_PASS_AFTER = 3 * MINUTE
 """From the start of the last pass's minute. A pass over a large fleet takes a while."""
 
-_WAIT = re.compile(
-    r"backoff_\w+|operation_(running|stuck|unsettled)|repair_(held|paused|refused|waiting)"
-    r"|drain(ing|_stuck)|pool_(busy|stuck)|recycling(_blocked)?|(scale_in|steer)_delay|at_maximum"
-    r"|azure_limit|busy|cancelling|contested|cooldown|disruption_budget|extra_instances|flapping"
-    r"|halted|inspection_failed|kept|launch_failing|left_to_azure|mass_failure|mismatch|no_room"
-    r"|none_to_start|not_acknowledged|other_owner|owner_unknown|paused|protected|recent_peak|short"
-    r"|signal_doubt|unconfirmed|unhealthy|unreadable|upgrading|window_filling|write_limit"
-)
+WAITS = {
+    *(f"backoff_{cause}" for cause in Cause),
+    *("at_maximum", "azure_limit", "busy", "cancelling", "contested", "cooldown"),
+    *("disruption_budget", "drain_stuck", "draining", "extra_instances", "flapping", "halted"),
+    *("inspection_failed", "kept", "launch_failing", "left_to_azure", "mass_failure", "mismatch"),
+    *("no_room", "none_to_start", "not_acknowledged", "operation_running", "operation_stuck"),
+    *("operation_unsettled", "other_owner", "owner_unknown", "paused", "pool_busy", "pool_stuck"),
+    *("protected", "read_later", "recent_peak", "recycling", "recycling_blocked", "repair_held"),
+    *("repair_paused", "repair_refused", "repair_waiting", "scale_in_delay", "short"),
+    *("signal_doubt", "steer_delay", "unconfirmed", "unhealthy", "unreadable", "upgrading"),
+    *("window_filling", "write_limit"),
+}
 """The codes of the reasons that hold something back."""
 _INSTANCE_NAME = re.compile(r"\b[^\W\d][\w-]*\d[\w-]*")
 
@@ -36,16 +42,17 @@ async def explain(
     entries = await journal.recent(resource, ENTRIES_READ, at)
     latest = [state.last] if state.last and state.last.at <= at else []
     decisions = decisions_in(sorted([*entries, *latest], key=lambda entry: entry.at))
+    _, unread = await journal.last_decision(resource, at)
+    notes = [*damage_notes(unread)]
     if not decisions:
         text = f"no pass is recorded at or before {show_time(at)}"
-        return Explanation(pool=name, at=at, notes=(Reason(code="no_pass", text=text),))
+        return Explanation(pool=name, at=at, notes=(Reason(code="no_pass", text=text), *notes))
 
     decision = decisions[-1]
     # Each day's first pass is journaled, so any later pass is from the decision's day.
     until = min(at, decision.at + DAY)
     moments = await journal.series.between(resource, decision.at, until, state.series)
     last_pass = max([decision.at, *(time_of(each.minute) for each in moments[-1:])])
-    notes = []
     if at - floor_time(last_pass) > NO_PASS_AFTER:
         text = f"no pass is recorded at {show_time(at)}; the last was at {show_time(last_pass)}"
         notes.append(Reason(code="no_pass", text=text, alert=True))
@@ -64,7 +71,7 @@ async def explain(
         waits=tuple(
             _wait(reason, decisions, cut_short=len(entries) == ENTRIES_READ)
             for reason in decision.reasons
-            if _WAIT.fullmatch(reason.code)
+            if reason.code in WAITS
         ),
     )
 

@@ -42,12 +42,14 @@ async def read_history(
     moments = await store.journal.series.between(policy.resource, at - span, at, state.series)
     moments = list(_bridged(moments))
     timeline = _timeline(moments, minute_of(at))
+    explanation = await explain(store.journal, name, policy.resource, state, at)
+    notes += (note for note in explanation.notes if note.code == "journal_damaged")
     return PoolHistory(
         pool=name,
         at=at,
         span=span,
         notes=tuple(notes),
-        explanation=await explain(store.journal, name, policy.resource, state, at),
+        explanation=explanation,
         timeline=timeline,
         comparison=_compare(moments, timeline),
         caveats=tuple(_caveats(policy, state, moments)) if policy.mode == "observe" else (),

@@ -26,19 +26,26 @@ async def replay(
 ) -> Replay:
     """The last decision that was journaled by `at`."""
     decision, unread = await journal.last_decision(resource, at)
-    files = ", ".join(sorted(set(unread)))
-    damage = f"{files} has a line that is damaged, or from a newer release" if unread else ""
     if decision is None:
         lack = f"{name} has no journaled decision{f' by {show_time(at)}' if at else ''}"
-        raise ConfigError(f"{lack} that can be read: {damage}" if damage else lack)
+        raise ConfigError(f"{lack} that can be read: {_damage(unread)}" if unread else lack)
     if not (inputs := await journal.inputs.at(resource, decision.at)):
         raise StoreError(
             f"the decision at {show_time(decision.at)} has no stored input: that day's were full, "
             "the store failed, or an older release made it; or its line is damaged"
         )
-    text = f"{damage}; it may hold a later decision than this one"
-    notes = (Reason(code="journal_damaged", text=text, alert=True),) if damage else ()
-    return Replay(pool=name, notes=notes, decisions=tuple(rerun(each, changed) for each in inputs))
+    decisions = tuple(rerun(each, changed) for each in inputs)
+    return Replay(pool=name, notes=damage_notes(unread), decisions=decisions)
+
+
+def damage_notes(unread: list[str]) -> tuple[Reason, ...]:
+    """`unread` is as `Journal.last_decision` gives it."""
+    text = f"{_damage(unread)}; it may hold a later decision than this one"
+    return (Reason(code="journal_damaged", text=text, alert=True),) if unread else ()
+
+
+def _damage(unread: list[str]) -> str:
+    return f"{', '.join(sorted(set(unread)))} has a line that is damaged, or from a newer release"
 
 
 def rerun(given: DecisionInput, changed: Policy | None = None) -> Rerun:

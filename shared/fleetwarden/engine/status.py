@@ -90,7 +90,10 @@ def status_of(state: PoolState, now: datetime) -> PoolStatus:
     if state.last is None:
         notes.append(Reason(code="no_pass", text="no pass has been recorded"))
     elif now - state.last.at > OVERDUE_AFTER:
-        text = f"no pass for {show_duration(now - state.last.at)}; is the app running?"
+        text = (
+            f"no pass for {show_duration(now - state.last.at)}; is the app running? "
+            "If it is, Azure's limits may be putting this pool off"
+        )
         notes.append(Reason(code="overdue", text=text, alert=True))
     would_run = state.shadow.size if state.shadow else None
     return PoolStatus(last=state.last, notes=tuple(notes), would_run=would_run)
