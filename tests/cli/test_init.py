@@ -8,9 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from fleetwarden.cli import make_app
-from fleetwarden.cli.files import load_fleet
 from fleetwarden.cli.simulated.example import add_example
 from fleetwarden.cli.simulated.scale_set import cpu_profile
+from fleetwarden.config.fleet_file import load_fleet
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.policy import Policy
 from fleetwarden.sim.faults import Fault

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from fleetwarden.config.autoscale import read_settings
-from fleetwarden.config.autoscale.expression import FUNCTIONS
 from fleetwarden.config.autoscale.fleet_text import write_fleet
+from fleetwarden.config.autoscale.functions import FUNCTIONS
 from fleetwarden.config.fleet_file import parse_fleet
 from fleetwarden.config.trace import Layout, read_demand, read_trace
 from fleetwarden.decide.schedules import in_force

@@ -14,10 +14,10 @@ from fleetwarden.backtest.plant import LAG, LONGEST_BOOT
 from fleetwarden.backtest.terms import Choices
 from fleetwarden.cli import backtest_flags as flags
 from fleetwarden.cli import common
+from fleetwarden.cli.backtest_live import read_live
 from fleetwarden.cli.backtest_rules import read_rules
-from fleetwarden.cli.backtest_sources import find_subject, read_live
+from fleetwarden.cli.backtest_sources import find_subject
 from fleetwarden.cli.live import Access
-from fleetwarden.cli.passes import Now
 from fleetwarden.config.trace import Layout, read_demand
 from fleetwarden.config.trace_amounts import is_number
 from fleetwarden.config.trace_minutes import MAX_SPAN
@@ -26,6 +26,7 @@ from fleetwarden.model.base import ConfigError, one_line
 from fleetwarden.model.units import HOUR, MINUTE, parse_share, show_duration
 from fleetwarden.model.wall_time import find_zone
 from fleetwarden.report.backtest import show
+from fleetwarden.report.backtest_page import page
 
 STEPS_A_TICK = 2000
 USUAL_LAG = show_duration(LAG)
@@ -54,7 +55,7 @@ def backtest(
     price: flags.Price = None,
     report: flags.Report = Path("backtest.html"),
     endpoint: common.Endpoint = None,
-    now: Now = None,
+    now: common.Now = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Replay past demand through your policy, Azure's rules, the forecast and a fixed size."""
@@ -93,7 +94,7 @@ def backtest(
         _write(report, result, timelines)
     finally:
         if as_json:
-            print(result.model_dump_json(indent=2, ensure_ascii=True))
+            common.print_json(result)
         else:
             show(common.make_console(), result)
     print(f"The report is in {one_line(str(report))}", file=sys.stderr)
@@ -120,8 +121,6 @@ def _replay(source: str, trace: Trace, choices: Choices) -> tuple[Backtest, Time
 
 
 def _write(report: Path, result: Backtest, timelines: Timelines) -> None:
-    from fleetwarden.report.backtest_page import page  # Jinja2 would slow every command's start.
-
     try:
         report.write_text(page(result, timelines), encoding="utf-8")
     except OSError as error:

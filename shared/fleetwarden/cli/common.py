@@ -16,7 +16,8 @@ from rich.console import Console
 from rich.text import Text
 
 from fleetwarden.config.mistakes import quoted
-from fleetwarden.model.base import ConfigError
+from fleetwarden.model.base import ConfigError, Value
+from fleetwarden.model.settings import Settings
 from fleetwarden.model.units import assume_utc
 
 Config = Annotated[
@@ -35,6 +36,10 @@ Endpoint = Annotated[
         metavar="URL", help="Send every Azure call here, with a dummy token. Loopback only."
     ),
 ]
+Now = Annotated[
+    str | None, typer.Option(metavar="TIME", help="The pass's clock. Only with --endpoint.")
+]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
@@ -45,6 +50,14 @@ def parse_time(text: str, flag: str) -> datetime:
         if 1971 <= time.year < 9000:
             return assume_utc(time).astimezone(UTC)
     raise ConfigError(f"{flag} takes a time such as 2026-03-03T12:00:00Z, not {quoted(text)}")
+
+
+def parse_now(now: str | None, settings: Settings) -> datetime | None:
+    if now is None:
+        return None
+    if not settings.endpoint:
+        raise ConfigError("--now goes only with --endpoint")
+    return parse_time(now, "--now")
 
 
 def check_state(state: str) -> None:
@@ -62,6 +75,10 @@ def show(lines: Iterable[Text]) -> None:
     console = make_console()
     for line in lines:
         console.print(line)
+
+
+def print_json(value: Value) -> None:
+    print(value.model_dump_json(indent=2, ensure_ascii=True))
 
 
 def start_logging(level: int) -> None:
@@ -86,3 +103,10 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
 
     with suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(stoppable())
+
+
+def listen_until_stopped(server: Coroutine[Any, Any, None], port: int) -> None:
+    try:
+        run_until_stopped(server)
+    except OSError as error:
+        raise ConfigError(f"cannot listen on port {port}: {error.strerror}") from None

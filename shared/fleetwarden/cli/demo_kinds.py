@@ -4,8 +4,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fleetwarden.cli.files import load_fleet
 from fleetwarden.cli.simulated import BUILDERS
+from fleetwarden.config.fleet_file import load_fleet
 from fleetwarden.engine import open_engine
 from fleetwarden.model.envelope import Envelope
 from fleetwarden.model.kinds import kind_of

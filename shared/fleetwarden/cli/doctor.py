@@ -9,7 +9,6 @@ import typer
 
 from fleetwarden.cli import common
 from fleetwarden.cli.live import Access
-from fleetwarden.cli.passes import Now
 from fleetwarden.engine import open_engine
 from fleetwarden.engine.checkup import check_pools, outlook
 from fleetwarden.engine.status import find_pool
@@ -32,7 +31,7 @@ def doctor(
     config: common.Config = None,
     state: common.State = None,
     endpoint: common.Endpoint = None,
-    now: Now = None,
+    now: common.Now = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Check each pool before it matters, and say how to fix what is found. Changes nothing."""
@@ -56,7 +55,7 @@ def doctor(
     common.start_logging(logging.ERROR)
     checkup = asyncio.run(check())
     if as_json:
-        print(checkup.model_dump_json(indent=2, ensure_ascii=True))
+        common.print_json(checkup)
     else:
         common.show(describe(checkup))
     raise typer.Exit(1 if checkup.count(Severity.ERROR) else 0)

@@ -49,7 +49,7 @@ def explain(
 
     found = stored.read(stored.opening(config, state), read)
     if as_json:
-        print(found.model_dump_json(indent=2, ensure_ascii=True))
+        common.print_json(found)
     else:
         common.show(explanation.explanation(found))
 
@@ -76,7 +76,7 @@ def replay(
 
     found = stored.read(stored.opening(config, state, falls_back=not config), read)
     if as_json:
-        print(found.model_dump_json(indent=2, ensure_ascii=True))
+        common.print_json(found)
     else:
         common.show(explanation.replay(found))
     raise typer.Exit(1 if found.failed else 0)

@@ -8,18 +8,12 @@ import typer
 from rich.text import Text
 
 from fleetwarden.cli.common import show
-from fleetwarden.config.fleet_file import MAX_BYTES, parse_fleet
+from fleetwarden.config.fleet_file import USUAL_FILE, load_fleet
 from fleetwarden.config.schemas import fleet_schema, request_schema
-from fleetwarden.config.text import read_text
 from fleetwarden.decide.rule_words import describe
-from fleetwarden.model.policy import Fleet
 
 
-def load_fleet(file: Path) -> Fleet:
-    return parse_fleet(read_text(file, MAX_BYTES), str(file))
-
-
-def validate(file: Annotated[Path, typer.Argument()] = Path("fleet.yaml")) -> None:
+def validate(file: Annotated[Path, typer.Argument()] = USUAL_FILE) -> None:
     """Check a fleet.yaml, without calling Azure."""
     lines = [Text(f"{file} is valid")]
     for name, pool in load_fleet(file).pools.items():

@@ -27,9 +27,7 @@ class Access:
     @classmethod
     def of(cls, endpoint: str | None, now: str | None, **places: str | None) -> Self:
         settings = Settings.load(os.environ, endpoint=endpoint, **places)
-        if now is not None and not settings.endpoint:
-            raise ConfigError("--now goes only with --endpoint")
-        return cls(settings, wall_clock() if now is None else common.parse_time(now, "--now"))
+        return cls(settings, common.parse_now(now, settings) or wall_clock())
 
     def read(self, reading: Callable[[Azure], Awaitable[T]]) -> T:
         async def opened() -> T:

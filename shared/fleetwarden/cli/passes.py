@@ -21,9 +21,6 @@ from fleetwarden.report import terminal
 
 TICK_SECONDS = 60
 
-Now = Annotated[
-    str | None, typer.Option(metavar="TIME", help="The pass's clock. Only with --endpoint.")
-]
 Message = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="First handle this request or VM event, as its queue would."),
@@ -36,7 +33,7 @@ def plan(
     config: common.Config = None,
     state: common.State = None,
     endpoint: common.Endpoint = None,
-    now: Now = None,
+    now: common.Now = None,
     message: Message = None,
     as_json: common.AsJson = False,
 ) -> None:
@@ -50,7 +47,7 @@ def run(
     config: common.Config = None,
     state: common.State = None,
     endpoint: common.Endpoint = None,
-    now: Now = None,
+    now: common.Now = None,
     message: Message = None,
     as_json: common.AsJson = False,
 ) -> None:
@@ -68,10 +65,8 @@ def run(
 def _one_pass(
     settings: Settings, now: str | None, message: Path | None, as_json: bool, *, acts: bool
 ) -> None:
-    if now is not None and not settings.endpoint:
-        raise ConfigError("--now goes only with --endpoint")
+    moment = common.parse_now(now, settings)
     common.check_state(settings.state)
-    moment = None if now is None else common.parse_time(now, "--now")
     envelope = Envelope(read_file(message, request_body.MAX_BYTES)) if message else None
 
     async def one() -> FleetReport:
@@ -81,7 +76,7 @@ def _one_pass(
     common.start_logging(logging.ERROR)
     report = asyncio.run(one())
     if as_json:
-        print(report.model_dump_json(indent=2, ensure_ascii=True))
+        common.print_json(report)
     else:
         common.show(terminal.fleet_pass(report, planned=not acts))
     raise typer.Exit(1 if report.failed else 0)

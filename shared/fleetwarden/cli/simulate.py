@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 
 from fleetwarden.cli import common
-from fleetwarden.cli.files import load_fleet
 from fleetwarden.cli.simulated import BUILDERS
 from fleetwarden.cli.simulated.example import ORGANIZATION, add_example
 from fleetwarden.cli.simulated.pool import (
@@ -19,6 +18,7 @@ from fleetwarden.cli.simulated.pool import (
     BUSY_AT_TARGET,
     SimulatedPool,
 )
+from fleetwarden.config.fleet_file import USUAL_FILE, load_fleet
 from fleetwarden.decide.rules import Trigger
 from fleetwarden.engine import wall_clock
 from fleetwarden.model.base import ConfigError
@@ -27,15 +27,13 @@ from fleetwarden.model.rule import Rule
 from fleetwarden.model.signal import MetricSignal, QueueSignal, Signal
 from fleetwarden.sim import SimulatedAzure, serve
 
-USUAL_FILE = Path("fleet.yaml")
-
 
 def simulate(
     config: Annotated[Path | None, typer.Option(metavar="FILE", show_default="fleet.yaml")] = None,
     example: Annotated[
         bool, typer.Option("--example", help="Serve an example subscription, for init and doctor.")
     ] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8640,
+    port: common.Port = 8640,
     now: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Stop the clock here; POST /simulator/clock moves it."),
@@ -56,10 +54,7 @@ def simulate(
             print(f"Try: fleetwarden {command} --endpoint {url}", flush=True)
             await asyncio.Event().wait()
 
-    try:
-        common.run_until_stopped(serve_forever())
-    except OSError as error:
-        raise ConfigError(f"cannot listen on port {port}: {error.strerror}") from None
+    common.listen_until_stopped(serve_forever(), port)
 
 
 def _add_fleet(azure: SimulatedAzure, config: Path | None) -> list[str]:

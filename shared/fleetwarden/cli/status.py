@@ -7,7 +7,6 @@ import typer
 
 from fleetwarden.cli import common, stored
 from fleetwarden.engine.status import read_status
-from fleetwarden.model.base import ConfigError
 from fleetwarden.report import terminal
 from fleetwarden.web.local import serve_status
 
@@ -23,7 +22,7 @@ def status(
     opening = stored.opening(config, state)
     fleet = stored.read(opening, lambda engine: read_status(engine, pool, entries))
     if as_json:
-        print(fleet.model_dump_json(indent=2, ensure_ascii=True))
+        common.print_json(fleet)
     else:
         common.show(terminal.status(fleet))
     notes = (note for each in fleet.pools.values() for note in each.notes)
@@ -33,7 +32,7 @@ def status(
 def serve(
     config: common.Config = None,
     state: common.State = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8641,
+    port: common.Port = 8641,
 ) -> None:
     """Serve the status page and its JSON on a loopback port. Reads only the store."""
 
@@ -44,7 +43,4 @@ def serve(
                 print(f"The status page is at {url}", flush=True)
                 await asyncio.Event().wait()
 
-    try:
-        common.run_until_stopped(serve_forever())
-    except OSError as error:
-        raise ConfigError(f"cannot listen on port {port}: {error.strerror}") from None
+    common.listen_until_stopped(serve_forever(), port)

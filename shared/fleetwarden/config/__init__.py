@@ -1,1 +1,1 @@
-"""Reads what people write: fleet.yaml, requests and demand traces."""
+"""Reads fleet.yaml, messages, traces and autoscale settings, and writes a first fleet.yaml."""

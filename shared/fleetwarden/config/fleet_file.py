@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -9,6 +10,7 @@ from pydantic_core import ErrorDetails
 from fleetwarden.config.fit import misfits
 from fleetwarden.config.fleet_size import MAX_POOL_VALUES, check_size
 from fleetwarden.config.mistakes import describe, did_you_mean
+from fleetwarden.config.text import read_text
 from fleetwarden.config.yaml_tree import Node, YamlError
 from fleetwarden.model.base import ConfigError, Value, one_line
 from fleetwarden.model.care import DrainPolicy, HealthPolicy, RepairPolicy
@@ -18,6 +20,7 @@ from fleetwarden.model.rule import Rule
 from fleetwarden.model.schedule import Dated, LimitChanges, Weekly
 from fleetwarden.model.signal import SIGNAL_KINDS
 
+USUAL_FILE = Path("fleet.yaml")
 MAX_BYTES = 4 * 1024 * 1024
 MAX_REPORTED = 20
 MAX_DESCRIBED = 10_000
@@ -33,6 +36,10 @@ _SECTIONS: dict[str | int, type[Value]] = {
     "<dated>": Dated,
     **{f"<{kind}>": model for kind, model in SIGNAL_KINDS.items()},
 }
+
+
+def load_fleet(file: Path) -> Fleet:
+    return parse_fleet(read_text(file, MAX_BYTES), str(file))
 
 
 def parse_fleet(text: str, source: str) -> Fleet:

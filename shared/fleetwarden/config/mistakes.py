@@ -33,6 +33,11 @@ def quoted(text: object) -> str:
     return repr(whole if len(whole) <= 80 else whole[:77] + "...")
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
 def did_you_mean(word: object, choices: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     typed = str(word)[:80].lower()

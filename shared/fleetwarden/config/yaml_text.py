@@ -27,9 +27,13 @@ def pool_lines(name: str, keys: Mapping[str, object]) -> list[str]:
     return [f"{_inline(name)}:", *(f"  {line}" for line in _block(keys))]
 
 
+def safe_note(note: str) -> str:
+    return without_secrets(one_line(note))
+
+
 def comment(note: str, indent: str) -> list[str]:
     # Plain ASCII reads the same however a shell saves it.
-    text = without_secrets(one_line(note)).encode("ascii", "backslashreplace").decode()
+    text = safe_note(note).encode("ascii", "backslashreplace").decode()
     hanging = "  " if text.startswith("- ") else ""
     return textwrap.wrap(
         text,

@@ -3,7 +3,7 @@
 import asyncio
 from datetime import datetime
 
-from fleetwarden.config.mistakes import did_you_mean, quoted
+from fleetwarden.config.mistakes import did_you_mean, first_few, quoted
 from fleetwarden.decide.orders import describe_term
 from fleetwarden.engine.engine import Engine
 from fleetwarden.model.action import Reason
@@ -68,7 +68,7 @@ async def fleet_notes(engine: Engine) -> list[Reason]:
     if problem := engine.source.problem or (await read(store.config, ConfigState())).problem:
         notes.append(Reason(code="bad_config", text=problem, alert=True))
     if copies := await store.set_aside():
-        named = ", ".join(copies[:3]) + f" and {len(copies) - 3} more" * (len(copies) > 3)
+        named = first_few(copies, 3)
         text = f"damaged state was set aside as {named}; delete each copy once you are done with it"
         notes.append(Reason(code="set_aside", text=text, alert=True))
     orders = (await read(store.fleet, FleetState())).orders

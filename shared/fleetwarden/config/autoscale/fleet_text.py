@@ -6,9 +6,7 @@ from fleetwarden.config.autoscale.setting import Conversion, convert
 from fleetwarden.config.autoscale.template import Found
 from fleetwarden.config.autoscale.unknowns import UNKNOWN
 from fleetwarden.config.mistakes import quoted
-from fleetwarden.config.yaml_text import comment, pool_lines, pool_name
-from fleetwarden.model.base import one_line
-from fleetwarden.model.place import without_secrets
+from fleetwarden.config.yaml_text import comment, pool_lines, pool_name, safe_note
 from fleetwarden.model.resource import ResourceId
 
 HEADING = (
@@ -47,7 +45,7 @@ def write_fleet(found: Found) -> Imported:
             block = pool_lines(_name(pool, names), pool.keys)
             lines += [f"  {'# ' * bool(pool.refusal)}{line}" for line in block]
     result.text = "\n".join([*heading, "pools:" if owners else "pools: {}", *lines[1:], ""])
-    result.notes = [without_secrets(one_line(note)) for note in result.notes]
+    result.notes = [safe_note(note) for note in result.notes]
     return result
 
 

@@ -5,16 +5,9 @@ from dataclasses import dataclass, field
 from operator import length_hint
 from typing import Any
 
-from fleetwarden.config.autoscale.expression import (
-    FUNCTIONS,
-    JOINING,
-    Call,
-    Expression,
-    growth,
-    member,
-    parse,
-)
+from fleetwarden.config.autoscale.expression import Call, Expression, parse
 from fleetwarden.config.autoscale.fields import Json, find
+from fleetwarden.config.autoscale.functions import FUNCTIONS, JOINING, growth, member
 from fleetwarden.config.autoscale.unknowns import UNKNOWN, Unknowns
 
 MAX_COPIES = 800

@@ -3,11 +3,9 @@
 from fleetwarden.config.autoscale.fleet_text import Imported
 from fleetwarden.config.discovered.pool import draft_pool
 from fleetwarden.config.mistakes import quoted
-from fleetwarden.config.yaml_text import comment, pool_lines, pool_name
-from fleetwarden.model.base import one_line
+from fleetwarden.config.yaml_text import comment, pool_lines, pool_name, safe_note
 from fleetwarden.model.discovery import Discovered, Discovery
 from fleetwarden.model.kinds import kind_of
-from fleetwarden.model.place import without_secrets
 
 TAGS_SHOWN = 8
 HEADING = (
@@ -33,7 +31,7 @@ def write_discovered(found: Discovery, hints: list[str]) -> tuple[Imported, list
         lines += ["", *(line for each in said for line in comment(each, "  "))]
         lines += [f"  {line}" for line in pool_lines(name, draft.keys)]
     result.text = "\n".join([*lines, ""])
-    result.notes = [without_secrets(one_line(note)) for note in result.notes]
+    result.notes = [safe_note(note) for note in result.notes]
     return result, names
 
 

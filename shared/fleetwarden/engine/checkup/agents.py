@@ -1,8 +1,9 @@
 """Whether an instance would get notice of its end, and whether its agent would pass that on."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from fleetwarden.config.mistakes import first_few
 from fleetwarden.engine.checkup.chart import Chart
 from fleetwarden.model.checkup import Finding, Severity
 from fleetwarden.model.kinds import kind_of
@@ -63,7 +64,7 @@ def silence(chart: Chart) -> Iterator[Finding]:
         elif now - last > QUIET_AFTER:
             quiet.append(f"{instance.name} ({show_duration((now - last) // MINUTE * MINUTE)})")
     if quiet:
-        text = f"the agent has gone quiet on {_some(quiet)}"
+        text = f"the agent has gone quiet on {first_few(quiet, NAMES_SHOWN)}"
         yield Finding(
             code="agent_quiet", severity=Severity.WARNING, text=text, fix=_LOOK_AT_THE_AGENT
         )
@@ -74,11 +75,6 @@ def silence(chart: Chart) -> Iterator[Finding]:
         yield Finding(
             code="agent_unheard",
             severity=Severity.WARNING if expected else Severity.NOTE,
-            text=f"no agent has been heard on {_some(never)}",
+            text=f"no agent has been heard on {first_few(never, NAMES_SHOWN)}",
             fix=_LOOK_AT_THE_AGENT if heard else f"{install}give doctor the app's --state",
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
