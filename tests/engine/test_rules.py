@@ -45,7 +45,7 @@ async def test_two_workers_take_one_step(rig):
 @pytest.mark.parametrize("fault", [{"status": 409, "code": "Conflict"}, {"drop": True}])
 async def test_a_refused_step_is_kept_and_its_cooldown_starts_when_it_is_taken(rig, fault):
     web = rig.add(4, needs=30, policy=ruled())
-    rig.azure.faults.append(Fault("PATCH", until=START + 4 * MINUTE, **fault))
+    rig.azure.inject(Fault("PATCH", until=START + 4 * MINUTE, **fault))
     reports = await rig.run(13)
     assert set(rig.capacities) == {6}
     assert web.capacity == 6
@@ -54,7 +54,7 @@ async def test_a_refused_step_is_kept_and_its_cooldown_starts_when_it_is_taken(r
 
 async def test_a_step_outlives_the_load_that_caused_it(rig):
     web = rig.add(4, needs=30, policy=ruled(QUICK_OUT))
-    rig.azure.faults.append(Fault("PATCH", status=409, until=START + 5 * MINUTE))
+    rig.azure.inject(Fault("PATCH", status=409, until=START + 5 * MINUTE))
     await rig.once()
     web.demand = lambda at: 2
     await rig.run(15)
@@ -97,7 +97,7 @@ async def test_an_unreadable_metric_rises_to_the_default_and_never_shrinks(rig):
     limits = {"min": 2, "max": 9, "default": 5}
     rig.add(3, name="small", policy=ruled(instances=limits))
     rig.add(8, name="large", needs=1, policy=ruled(instances=limits))
-    rig.azure.faults.append(Fault(path="metrics", status=403))
+    rig.azure.inject(Fault(path="metrics", status=403))
     reports = await rig.tick()
     assert (reports["small"].wanted, reports["large"].wanted, rig.deletes) == (5, 8, [])
     assert "default_size" in codes(reports["small"])
@@ -126,6 +126,21 @@ async def test_a_queue_is_judged_per_instance_over_the_whole_window(rig):
     reports = await rig.run(4)
     assert minutes_of(reports) == [3]
     assert says(reports[1], "data for only 2m of its 5m window")
+
+
+@pytest.mark.parametrize(("window", "shrinks"), [("2m", False), ("1m", True)])
+async def test_a_queue_read_every_other_minute_fills_only_the_shortest_window(rig, window, shrinks):
+    rig.azure.set_queue(QUEUE, 0)
+    rule = {"queue": QUEUE, "window": window}
+    rig.add(4, policy=ruled(rule | {"at_least": 50, "add": 1}, rule | {"at_most": 10, "remove": 1}))
+    for _ in range(4):
+        report = await rig.once()
+        rig.azure.advance(MINUTE)
+    assert (bool(rig.deletes), "window_filling" in codes(report)) == (shrinks, not shrinks)
+    rig.azure.set_queue(QUEUE, 1000)
+    rig.azure.advance(5 * MINUTE)
+    await rig.once()
+    assert rig.capacities
 
 
 async def test_dimensions_statistic_and_a_grain_that_azure_monitor_lacks(rig):
