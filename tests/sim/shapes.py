@@ -5,7 +5,7 @@ import typing
 
 from azure.mgmt.compute import models
 
-# Resource Manager's own counters, and the weight of a call, are not simulated.
+# Resource Manager's own counters are off by default, and the weight of a call is not simulated.
 LEFT_OUT_HEADERS = re.compile("x-ms-ratelimit-remaining-subscription|x-ms-request-charge")
 
 

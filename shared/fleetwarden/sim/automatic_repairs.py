@@ -11,6 +11,7 @@ from fleetwarden.sim.vm import VM
 
 GRACE = timedelta(minutes=10)
 VMS_PER_REPAIR = 20  # 5% of the set, rounded down
+SUSPENDS_AFTER = 5  # unhealthy replacements in a row; Azure does not say how many
 SICK = ("unhealthy", "unknown")
 # Undocumented: how often Azure looks, and that a repair gives up its place when its operations
 # end rather than when the VM is healthy. Both guesses are meant to favour Azure.
@@ -25,7 +26,6 @@ class _Repair(NamedTuple):
 class AutomaticRepairs:
     def __init__(self, fleet: Fleet) -> None:
         self.suspended = False
-        self.suspend_after = 5
         self._fleet = fleet
         self._under_way: list[_Repair] = []
         self._sick_replacements = 0
@@ -47,7 +47,7 @@ class AutomaticRepairs:
     def _judge(self, replacement: VM) -> None:
         is_sick = self._fleet.health_of(replacement) in SICK
         self._sick_replacements = self._sick_replacements + 1 if is_sick else 0
-        if self._sick_replacements >= self.suspend_after:
+        if self._sick_replacements >= SUSPENDS_AFTER:
             self.suspended, self._sick_replacements = True, 0
 
     def _is_due(self, vm: VM) -> bool:

@@ -76,6 +76,10 @@ class Fleet:
     def vm(self, instance_id: str) -> VM:
         return {vm.instance_id: vm for vm in self.vms}[instance_id]
 
+    def id_of(self, vm: VM) -> str:
+        """As a resource of its own, which a Uniform set's member is not."""
+        return f"{self.resource.group_id}/providers/Microsoft.Compute/virtualMachines/{vm.name}"
+
     def health_of(self, vm: VM) -> str | None:
         """What vmHealth says, which need not be the truth."""
         if vm.health:

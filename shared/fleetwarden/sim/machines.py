@@ -36,9 +36,6 @@ class Machines(ScaleSet):
             vm.instance_id = vm.name = name
         self.park()
 
-    def id_of(self, vm: VM) -> str:
-        return f"{self.resource.group_id}/providers/Microsoft.Compute/virtualMachines/{vm.name}"
-
     def park(self, *names: str) -> None:
         """Sets up VMs that have been deallocated all along."""
         for name in names:

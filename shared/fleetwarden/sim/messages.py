@@ -86,6 +86,14 @@ def bad_request(message: str) -> Refusal:
     return Refusal(400, "BadRequest", message)
 
 
+def invalid(message: str) -> Refusal:
+    return Refusal(400, "InvalidParameter", message)
+
+
+def not_allowed(message: str) -> Refusal:
+    return Refusal(409, "OperationNotAllowed", message)
+
+
 def _parse_json(body: bytes) -> Any:
     try:
         return json.loads(body) if body else None

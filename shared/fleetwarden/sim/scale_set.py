@@ -51,15 +51,6 @@ class ScaleSet(Fleet):
     def repairs_suspended(self, suspended: bool) -> None:
         self._repairs.suspended = suspended
 
-    @property
-    def repairs_suspend_after(self) -> int:
-        """How many replacements in a row must come up unhealthy. Azure does not say."""
-        return self._repairs.suspend_after
-
-    @repairs_suspend_after.setter
-    def repairs_suspend_after(self, replacements: int) -> None:
-        self._repairs.suspend_after = replacements
-
     def break_vm(
         self, instance_id: str, cure: Cure | None = "restart", shows: Symptom = "unhealthy"
     ) -> None:

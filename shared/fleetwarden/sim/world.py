@@ -89,6 +89,11 @@ class World:
     def now(self) -> datetime:
         return self._clock.now
 
+    @property
+    def agent_pools(self) -> dict[str, AgentPool]:
+        pools = (pool for cluster in self.clusters.values() for pool in cluster.pools.values())
+        return {pool.resource.key: pool for pool in pools}
+
     def advance(self, duration: timedelta) -> None:
         self._clock.advance_to(self.now + duration)
 

@@ -6,10 +6,9 @@ from fleetwarden.sim.aks import arm_documents
 from fleetwarden.sim.aks.agent_pool import AgentPool
 from fleetwarden.sim.aks.cluster import Cluster
 from fleetwarden.sim.limits import Bucket
-from fleetwarden.sim.messages import Refusal, Request, Response
+from fleetwarden.sim.messages import Refusal, Request, Response, invalid
 from fleetwarden.sim.operations import Operation
 from fleetwarden.sim.routes import polling
-from fleetwarden.sim.routes.compute_writes import invalid
 from fleetwarden.sim.routes.routing import GROUP, NAME, Route, not_found, page
 from fleetwarden.sim.world import World
 
@@ -97,7 +96,7 @@ def _refuse_clash(pool: AgentPool) -> None:
 def _refuse_past_quota(world: World, pool: AgentPool, count: int) -> None:
     if world.core_quota is None:
         return
-    pools = [each for cluster in world.clusters.values() for each in cluster.pools.values()]
+    pools = world.agent_pools.values()
     left = world.core_quota - sum(len(each.active) * each.options.cores for each in pools)
     asked = (count - len(pool.active)) * pool.options.cores
     if asked > max(0, left):

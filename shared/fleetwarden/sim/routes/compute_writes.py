@@ -1,10 +1,11 @@
 """Writing a scale set's capacity and deleting its VMs."""
 
 from fleetwarden.sim import limits
-from fleetwarden.sim.messages import Refusal, Request, Response
+from fleetwarden.sim.messages import Refusal, Request, Response, invalid, not_allowed
 from fleetwarden.sim.routes import polling
 from fleetwarden.sim.routes.compute_reads import find_member
-from fleetwarden.sim.routes.routing import SCALE_SET, Route, on_scale_set, region_of
+from fleetwarden.sim.routes.quota import refuse_past_quota
+from fleetwarden.sim.routes.routing import SCALE_SET, Route, on_scale_set
 from fleetwarden.sim.routes.set_documents import scale_set_document
 from fleetwarden.sim.scale_set import ScaleSet
 from fleetwarden.sim.vm import VM
@@ -61,40 +62,6 @@ def _active_member(scale_set: ScaleSet, instance_id: str) -> VM:
 def _refuse_during_upgrade(world: World, scale_set: ScaleSet) -> None:
     if world.quirks.refuses_scaling_during_upgrade and scale_set.is_upgrading:
         raise not_allowed(f"A rolling upgrade of {scale_set.name} is in progress.")
-
-
-def refuse_past_quota(world: World, scale_set: ScaleSet, new_vms: int) -> None:
-    if world.core_quota is None or new_vms <= 0:
-        return
-    region = region_of(scale_set)
-    used = sum(_cores_used(each) for each in world.scale_sets.values() if region_of(each) == region)
-    needed = new_vms * scale_set.options.cores
-    if used + needed > world.core_quota:
-        raise not_allowed(
-            "Operation could not be completed as it results in exceeding approved Total Regional "
-            "Cores quota. Additional details - Deployment Model: Resource Manager, "
-            f"Location: {scale_set.options.location}, Current Limit: {world.core_quota}, "
-            f"Current Usage: {used}, Additional Required: {needed}, "
-            f"(Minimum) New Limit Required: {used + needed}."
-        )
-
-
-def _cores_used(scale_set: ScaleSet) -> int:
-    """A deallocated VM frees its cores, unless it is Spot."""
-    options = scale_set.options
-    return sum(
-        options.cores
-        for vm in scale_set.vms
-        if not vm.overprovisioned and (options.spot or vm.power != "deallocated")
-    )
-
-
-def invalid(message: str) -> Refusal:
-    return Refusal(400, "InvalidParameter", message)
-
-
-def not_allowed(message: str) -> Refusal:
-    return Refusal(409, "OperationNotAllowed", message)
 
 
 ROUTES = [

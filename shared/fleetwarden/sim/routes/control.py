@@ -57,7 +57,7 @@ def _named_set(world: World, body: Document) -> ScaleSet:
     resource = body.get("resource", "")
     others: dict[str, ScaleSet] = {
         **{key: each.scale_set for key, each in world.fabric.node_types.items()},
-        **{p.resource.key: p.scale_set for c in world.clusters.values() for p in c.pools.values()},
+        **{key: each.scale_set for key, each in world.agent_pools.items()},
         **{each.resource.key: each for each in world.machines},
         **{each.id_of(vm).lower(): each for each in world.machines for vm in each.vms},
     }

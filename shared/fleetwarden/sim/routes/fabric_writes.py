@@ -4,10 +4,10 @@ from typing import Any
 
 from fleetwarden.sim.fabric.documents import node_type_document
 from fleetwarden.sim.fabric.node_type import ACTIONS, NodeType
-from fleetwarden.sim.messages import Document, Refusal, Request, Response
+from fleetwarden.sim.messages import Document, Refusal, Request, Response, invalid
 from fleetwarden.sim.operations import Operation
-from fleetwarden.sim.routes.compute_writes import invalid, refuse_past_quota
 from fleetwarden.sim.routes.fabric_reads import NODE_TYPE, find_node_type
+from fleetwarden.sim.routes.quota import refuse_past_quota
 from fleetwarden.sim.routes.routing import Route
 from fleetwarden.sim.vm import VM
 from fleetwarden.sim.world import World
@@ -54,7 +54,7 @@ def put(world: World, request: Request, type_id: str) -> Response:
 def act(world: World, request: Request, type_id: str, verb: str) -> Response:
     node_type, body = _free_node_type(world, type_id), request.document()
     action = next(each for each in ACTIONS if each.lower() == verb.lower())
-    if action in NEWER_ACTIONS and str(request.option("api-version"))[:10] <= WITHOUT_THEM:
+    if action in NEWER_ACTIONS and request.option("api-version")[:10] <= WITHOUT_THEM:
         raise Refusal(404, "NotFound", f"This api-version has no action {action}.")
     update_type = body.get("updateType", "Default")
     if update_type not in ("Default", "ByUpgradeDomain"):

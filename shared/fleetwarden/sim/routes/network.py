@@ -11,7 +11,6 @@ from fleetwarden.sim.routes.routing import (
     not_found,
     page,
 )
-from fleetwarden.sim.routes.vm_documents import VM_TYPE
 from fleetwarden.sim.scale_set import ScaleSet
 from fleetwarden.sim.vm import VM
 from fleetwarden.sim.world import World
@@ -39,10 +38,9 @@ def list_in_group(world: World, request: Request, group_id: str) -> Response:
         raise not_found(world, group_id)
 
     def write(scale_set: ScaleSet, vm: VM) -> Document:
-        providers = f"{scale_set.resource.group_id}/providers"
-        owner, nic_id = f"{providers}/{VM_TYPE}/{vm.name}", f"{providers}/{NIC_TYPE}/{vm.name}-nic"
+        nic_id = f"{scale_set.resource.group_id}/providers/{NIC_TYPE}/{vm.name}-nic"
         placed = {"type": NIC_TYPE, "location": scale_set.options.location}
-        return _interface(scale_set, vm, owner, nic_id) | placed
+        return _interface(scale_set, vm, scale_set.id_of(vm), nic_id) | placed
 
     vms = [(each, vm) for each in flexible_sets(world, group_id) for vm in each.listed()]
     return page(world, request, vms, lambda pair: write(*pair))

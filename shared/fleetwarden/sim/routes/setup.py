@@ -30,7 +30,7 @@ def configure(world: World, request: Request) -> Response:
     resource = str(changes.pop("resource", "")).lower()
     if not changes or not all(k in SWITCHES and type(v) is bool for k, v in changes.items()):
         raise bad_request(f"Set any of these to true or false: {', '.join(SWITCHES)}.")
-    agent_pools = {p.resource.key: p for c in world.clusters.values() for p in c.pools.values()}
+    agent_pools = world.agent_pools
     autoscale = changes.pop("autoscale", None)
     if scale_set := world.scale_sets.get(resource):
         _set_up(scale_set, changes)

@@ -62,7 +62,7 @@ def plain_vm(scale_set: ScaleSet, vm: VM, expand: bool, health: bool = True) -> 
         properties["instanceView"] = instance_view(scale_set, vm, health)
     return {
         "name": vm.name,
-        "id": f"{scale_set.resource.group_id}/providers/{VM_TYPE}/{vm.name}",
+        "id": scale_set.id_of(vm),
         "type": VM_TYPE,
         "location": scale_set.options.location,
         "properties": properties,

@@ -2,10 +2,10 @@
 
 from fleetwarden.sim import limits, steps
 from fleetwarden.sim.machines import Machines
-from fleetwarden.sim.messages import Refusal, Request, Response, bad_request
+from fleetwarden.sim.messages import Refusal, Request, Response, bad_request, not_allowed
 from fleetwarden.sim.routes import polling
 from fleetwarden.sim.routes.compute_reads import PLAIN_VMS, find_member, find_plain_vm
-from fleetwarden.sim.routes.compute_writes import not_allowed, refuse_past_quota
+from fleetwarden.sim.routes.quota import refuse_past_quota
 from fleetwarden.sim.routes.routing import (
     NAME,
     SCALE_SET,
