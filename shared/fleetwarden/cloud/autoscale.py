@@ -22,9 +22,9 @@ async def fetch_settings(azure: Azure, resource: ResourceId) -> list[Json]:
 
 def targeting(settings: list[Json], resource: ResourceId) -> list[Json]:
     with reading_reply():
-        return [
-            setting
-            for setting in settings
-            if str(setting["properties"].get("targetResourceUri")).rstrip("/").lower()
-            == resource.key
-        ]
+        return [setting for setting in settings if target_of(setting) == resource.key]
+
+
+def target_of(setting: Json) -> str:
+    """As a resource's key."""
+    return "/" + str(setting["properties"].get("targetResourceUri")).strip().strip("/").lower()

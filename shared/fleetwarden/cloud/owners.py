@@ -1,10 +1,9 @@
 """Finds whoever else sizes a pool."""
 
 import asyncio
-from contextlib import suppress
 
 from fleetwarden.cloud.access import Azure, Json
-from fleetwarden.cloud.autoscale import list_settings
+from fleetwarden.cloud.autoscale import list_settings, target_of
 from fleetwarden.cloud.errors import CloudError, reading_reply
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.resource import ResourceId
@@ -54,7 +53,7 @@ class AutoscaleSettings:
 
     def __init__(self, azure: Azure) -> None:
         self._azure = azure
-        self._reads: dict[str, asyncio.Task[dict[ResourceId, str] | Failure]] = {}
+        self._reads: dict[str, asyncio.Task[dict[str, str] | Failure]] = {}
 
     async def ownership(self, resource: ResourceId) -> Ownership | Failure:
         subscription = resource.subscription
@@ -63,20 +62,18 @@ class AutoscaleSettings:
         settings = await self._reads[subscription]
         if isinstance(settings, Failure):
             return settings
-        if name := settings.get(resource):
+        if name := settings.get(resource.key):
             return Ownership(rival=f"Azure's autoscale setting {name} is enabled; disable it first")
         return Ownership()
 
-    async def _enabled(self, subscription: str) -> dict[ResourceId, str] | Failure:
-        names = {}
+    async def _enabled(self, subscription: str) -> dict[str, str] | Failure:
+        """Their names, by target."""
         try:
             with reading_reply():
-                for setting in await list_settings(self._azure, subscription):
-                    details = setting["properties"]
-                    if details.get("enabled"):
-                        with suppress(ValueError):  # Not an id that any pool can have.
-                            target = ResourceId.parse(details.get("targetResourceUri"))
-                            names[target] = str(setting.get("name") or "with no name")
+                return {
+                    target_of(setting): str(setting.get("name") or "with no name")
+                    for setting in await list_settings(self._azure, subscription)
+                    if setting["properties"].get("enabled")
+                }
         except CloudError as error:
             return error.failure
-        return names

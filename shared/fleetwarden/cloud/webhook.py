@@ -1,20 +1,16 @@
 """Posts a notification to Teams, Slack or a plain webhook. The URL is a secret: never quote it."""
 
-import html
 import re
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from yarl import URL
 
 from fleetwarden.cloud.network import HOOK_SECONDS, REFUSED, Network, NotAsked
+from fleetwarden.cloud.webhook_bodies import BODIES
 from fleetwarden.model.base import ConfigError, FleetwardenError
 from fleetwarden.model.notification import Notification
 from fleetwarden.model.place import is_loopback
 from fleetwarden.model.settings import NOTIFY_FORMAT, NOTIFY_URL, Settings
-from fleetwarden.model.units import show_time
-
-Body = dict[str, object]
 
 _HOSTS = {
     "slack": (".slack.com", ".slack-gov.com"),
@@ -34,11 +30,11 @@ class Webhook:
             raise ConfigError(f"with an endpoint, {NOTIFY_URL} must be on loopback")
         usual = next((name for name, ends in _HOSTS.items() if host.endswith(ends)), "webhook")
         self.format = (settings.notify_format or usual).lower()
-        if self.format not in _BODIES:
-            raise ConfigError(f"{NOTIFY_FORMAT} must be one of {', '.join(_BODIES)}")
+        if self.format not in BODIES:
+            raise ConfigError(f"{NOTIFY_FORMAT} must be one of {', '.join(BODIES)}")
 
     async def send(self, notification: Notification) -> None:
-        body = _BODIES[self.format](notification)
+        body = BODIES[self.format](notification)
         exact = URL(self._url, encoded=True)  # Respelling its escapes could break a signature.
         try:
             status = await self._network.post(exact, body, verify_tls=True)
@@ -66,54 +62,3 @@ def _host(url: str) -> str:
     except ValueError:
         pass
     raise ConfigError(f"{NOTIFY_URL} is not an http or https URL")
-
-
-def _footer(notification: Notification) -> str:
-    runbook = notification.alert and f"docs/runbook.md#{notification.alert.replace('_', '-')}"
-    return " | ".join(filter(None, [show_time(notification.at), notification.resource, runbook]))
-
-
-def _plain(notification: Notification) -> Body:
-    return {"title": notification.title, **notification.model_dump(mode="json")}
-
-
-def _slack(notification: Notification) -> Body:
-    def plain(text: str) -> Body:
-        return {"type": "plain_text", "text": text, "emoji": False}
-
-    return {
-        "text": html.escape(notification.title, quote=False),
-        "mrkdwn": False,
-        "blocks": [
-            {"type": "header", "text": plain(notification.title)},
-            {"type": "section", "text": plain(notification.detail)},
-            {"type": "context", "elements": [plain(_footer(notification))]},
-        ],
-    }
-
-
-def _teams(notification: Notification) -> Body:
-    def plain(text: str, **style: object) -> Body:
-        # A TextRun, unlike a TextBlock, takes no Markdown. It does expand {{DATE(...)}}.
-        run = {"type": "TextRun", "text": re.sub(r"\{(?=\{)", "{ ", text), **style}
-        return {"type": "RichTextBlock", "inlines": [run]}
-
-    colour = "Attention" if notification.status == "started" else "Good"
-    card = {
-        "type": "AdaptiveCard",
-        "version": "1.2",
-        "body": [
-            plain(notification.title, weight="Bolder", size="Medium", color=colour),
-            plain(notification.detail),
-            plain(_footer(notification), size="Small", isSubtle=True),
-        ],
-    }
-    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
-    return {"type": "message", "attachments": [attachment]}
-
-
-_BODIES: dict[str, Callable[[Notification], Body]] = {
-    "teams": _teams,
-    "slack": _slack,
-    "webhook": _plain,
-}

@@ -66,7 +66,7 @@ class Autoscaler:
         if self._value is None:
             self._tracker.forget()
         else:
-            size = self._wanted(now if now.tzinfo else assume_utc(now), self._value, serving, size)
+            size = self._wanted(assume_utc(now), self._value, serving, size)
         return max(self.minimum, min(self.maximum, size))
 
     @property
@@ -94,6 +94,8 @@ class Autoscaler:
 
 
 class _Tracker:
+    """The wait of `shrink.run_clock`, in place: a backtest cannot copy a PoolState each minute."""
+
     def __init__(self, wait: timedelta) -> None:
         self._wait, self._noise = math.ceil(wait / MINUTE), tracking.NOISE_WINDOW // MINUTE
         self._loads: deque[float] = deque(maxlen=max(self._wait, self._noise) + 1)

@@ -11,6 +11,7 @@ from fleetwarden.model.action import Reason
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reading import SETTLING, Point, Reading
 from fleetwarden.model.rule import Rule
+from fleetwarden.model.signal import SUMS
 from fleetwarden.model.sizing_state import Depths, RuleMemory
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE, floor_time, show_duration
@@ -116,7 +117,7 @@ def _value(trigger: Trigger, windows: list[Reading], memory: RuleMemory, count: 
 
 def _thinness(rule: Rule, window: Reading) -> Reason | None:
     grain = window.grain or MINUTE
-    eventless = rule.metric and rule.statistic in ("Total", "Count")  # Such a grain has no point.
+    eventless = rule.metric and rule.statistic in SUMS  # Such a grain has no point.
     if eventless or len(window.points) >= WHOLE * (rule.window // grain):
         return None
     text = (

@@ -27,8 +27,6 @@ class Kind:
     no_other_step: str = ""
     refused_keys: Mapping[str, str] = field(default_factory=dict)
     """Why each, by its dotted path, must keep its default."""
-    refused_requests: Mapping[str, str] = field(default_factory=dict)
-    """Why each action is rejected, beside the steps that it lacks."""
     drains_itself: bool = False
     """`drain` then sets the terms of the driver's own drain, and takes no URL."""
     takes_events: bool = False
@@ -42,8 +40,7 @@ class Kind:
     def refusal(self, action: str) -> str | None:
         """Why a request, or a step of repair, cannot work."""
         lacking = action in list(Step) and action not in self.steps
-        why = self.no_other_step if lacking else self.refused_requests.get(action)
-        return f"{self.title} cannot {action}: {why}" if why else None
+        return f"{self.title} cannot {action}: {self.no_other_step}" if lacking else None
 
 
 _NEVER_DELETED = "its VMs are only started and deallocated, never created or deleted"

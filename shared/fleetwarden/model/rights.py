@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from fleetwarden.model.care import Step
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.pool_resource import ELASTIC_POOL, VmList
-from fleetwarden.model.resource import AGENT_POOL, AVAILABILITY_SET, NODE_TYPE, SCALE_SET
+from fleetwarden.model.resource import (
+    AGENT_POOL,
+    AVAILABILITY_SET,
+    NODE_TYPE,
+    SCALE_SET,
+    ResourceId,
+)
 from fleetwarden.model.signal import STORAGE_QUEUE, MetricSignal, QueueSignal
 
 _SETS = "Microsoft.Compute/virtualMachineScaleSets"
@@ -51,9 +57,7 @@ def needs_of(policy: Policy, *, flexible: bool, backing_group: str | None) -> It
     elif pool.type == NODE_TYPE:
         yield from _node_type(policy, backing_group)
     elif pool.type != ELASTIC_POOL:  # Azure DevOps has rights of its own.
-        for group in {
-            vm.group_path: 0 for vm in (pool.vms if isinstance(pool, VmList) else [pool])
-        }:
+        for group in _groups(_members(pool)):
             yield from _plain_vms(policy, group)
     if pool.type in (SCALE_SET, NODE_TYPE) and not policy.sole_scaler:
         yield Need("monitor", _subscription(pool.path), [_AUTOSCALE])
@@ -108,9 +112,7 @@ def _signals(policy: Policy) -> Iterator[Need]:
             scope = queue.path.rsplit("/", 4)[0] if queue.type == STORAGE_QUEUE else queue.path
             yield Need("observe", scope, [f"{queue.type}/read"])
         elif isinstance(signal, MetricSignal) and not signal.is_measured_by_driver(pool):
-            own = pool.vms if isinstance(pool, VmList) else [pool]
-            homes = [signal.resource] if signal.resource else own
-            for group in {home.group_path: 0 for home in homes if home.subscription}:
+            for group in _groups([signal.resource] if signal.resource else _members(pool)):
                 yield Need("monitor", group, [_METRICS])
 
 
@@ -134,6 +136,15 @@ def _steps(policy: Policy, kind: str) -> list[str]:
 
 def _following(path: str, operations: str) -> Need:
     return Need("monitor", _subscription(path), [f"{operations}/read"], True)
+
+
+def _members(pool: ResourceId) -> Sequence[ResourceId]:
+    return pool.vms if isinstance(pool, VmList) else [pool]
+
+
+def _groups(resources: Iterable[ResourceId]) -> Iterable[str]:
+    """Each once. An Azure DevOps pool is in none."""
+    return dict.fromkeys(each.group_path for each in resources if each.subscription)
 
 
 def _subscription(path: str) -> str:

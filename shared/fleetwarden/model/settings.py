@@ -38,10 +38,14 @@ _VARIABLES = {
 }
 
 
+def _pairs(connection_string: str) -> list[tuple[str, str]]:
+    parts = [part.partition("=") for part in connection_string.split(";") if part.strip()]
+    return [(key.strip().lower(), value.strip()) for key, _, value in parts]
+
+
 def read_pairs(connection_string: str) -> dict[str, str]:
     """By key, in lower case."""
-    parts = [part.partition("=") for part in connection_string.split(";") if part.strip()]
-    return {key.strip().lower(): value.strip() for key, _, value in parts}
+    return dict(_pairs(connection_string))
 
 
 @dataclass(frozen=True)
@@ -107,8 +111,7 @@ class Settings:
     def bus_host(self) -> str | None:
         if not self.bus_connection:
             return self.bus_namespace
-        parts = [part.partition("=") for part in self.bus_connection.split(";")]
-        hosts = [value for key, _, value in parts if key.strip().lower() == "endpoint"]
-        if len(hosts) != 1:
+        hosts = [value for key, value in _pairs(self.bus_connection) if key == "endpoint"]
+        if len(hosts) != 1:  # Of two, we might check one and call the other.
             raise ConfigError(f"{BUS} is not a Service Bus connection string")
-        return hosts[0].strip().removeprefix("sb://").rstrip("/")
+        return hosts[0].removeprefix("sb://").rstrip("/")

@@ -1,4 +1,4 @@
-"""What a pool is sized by, and what was read for it."""
+"""What a pool is sized by."""
 
 import hashlib
 from datetime import timedelta
@@ -27,6 +27,8 @@ QUEUE_TYPES = (
     "microsoft.servicebus/namespaces/topics/subscriptions",
 )
 GRAINS = (MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR)
+SUMS = ("Total", "Count")
+"""The aggregations that add their samples up."""
 
 
 def _is_a_queue(queue: ResourceId) -> ResourceId:
@@ -92,7 +94,7 @@ class MetricSignal(_Signal):
     @model_validator(mode="after")
     def _rises_with_load(self) -> Self:
         name = self.metric.lower()
-        per_instance = not self.total and self.aggregation not in ("Total", "Count")
+        per_instance = not self.total and self.aggregation not in SUMS
         if name == "percentage cpu" and per_instance and not 1 <= self.target <= 100:
             raise ValueError("the target is a percentage, from 1 to 100")
         if self.remaining_of is None:
@@ -124,7 +126,7 @@ class MetricSignal(_Signal):
             return True
         if self.total is not None:
             return self.total
-        summed = self.aggregation in ("Total", "Count")
+        summed = self.aggregation in SUMS
         return self.remaining_of is None and (summed or self.resource not in (None, pool))
 
     def pressure(self, value: float) -> float:

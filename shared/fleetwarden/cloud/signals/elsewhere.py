@@ -6,7 +6,8 @@ from datetime import datetime
 
 from fleetwarden.cloud.access import Azure, Json
 from fleetwarden.cloud.errors import CloudError, reading_reply
-from fleetwarden.cloud.signals.metric_query import MetricQuery, is_platform, parse_metric
+from fleetwarden.cloud.signals.metric_query import MetricQuery, is_platform
+from fleetwarden.cloud.signals.metric_reply import as_ruled, parse_metric
 from fleetwarden.cloud.signals.metrics import BATCH_SIZE, read_batch, read_one
 from fleetwarden.model.abilities import MetricHome
 from fleetwarden.model.reading import Reading
@@ -31,9 +32,7 @@ async def read_elsewhere(
     if not home.resources:
         return Reading()
     signal, first = at_home(signal, home), home.resources[0]
-    query = MetricQuery.of(signal, first, rule)
-    if rule:  # Its statistic combines the series too.
-        signal = signal.but(total=rule.statistic in ("Total", "Count"))
+    query, signal = MetricQuery.of(signal, first, rule), as_ruled(signal, rule)
     if home.by:
         return await _by_instance(azure, query, signal, first, now)
     if len(home.resources) == 1:

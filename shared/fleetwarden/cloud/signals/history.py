@@ -12,13 +12,8 @@ from statistics import median
 from fleetwarden.cloud.access import Azure, Json
 from fleetwarden.cloud.errors import reading_reply
 from fleetwarden.cloud.signals.instance_history import read_instances
-from fleetwarden.cloud.signals.metric_query import (
-    POINTS_A_CALL,
-    MetricQuery,
-    no_history,
-    past_points,
-    series_of,
-)
+from fleetwarden.cloud.signals.metric_query import POINTS_A_CALL, MetricQuery, series_of
+from fleetwarden.cloud.signals.metric_reply import no_history, past_points
 from fleetwarden.cloud.signals.metrics import read_one
 from fleetwarden.model.abilities import MetricHome
 from fleetwarden.model.reading import SETTLING, Point

@@ -16,11 +16,10 @@ from fleetwarden.cloud.signals.metric_query import (
     MAX_SERIES,
     POINTS_A_CALL,
     MetricQuery,
-    combiner,
     is_platform,
-    past_points,
     series_of,
 )
+from fleetwarden.cloud.signals.metric_reply import combiner, past_points
 from fleetwarden.cloud.signals.metrics import BATCH_SIZE, read_batch, read_one
 from fleetwarden.model.abilities import MetricHome
 from fleetwarden.model.reading import Point

@@ -8,7 +8,8 @@ from datetime import datetime
 from fleetwarden.cloud.access import Azure, Json, as_json
 from fleetwarden.cloud.embargoes import Scopes
 from fleetwarden.cloud.errors import CloudError, reading_reply
-from fleetwarden.cloud.signals.metric_query import MetricQuery, is_platform, parse_metric
+from fleetwarden.cloud.signals.metric_query import MetricQuery, is_platform
+from fleetwarden.cloud.signals.metric_reply import as_ruled, parse_metric
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reading import Reading
@@ -83,9 +84,6 @@ class Metrics:
         query, resource = MetricQuery.of(signal, pool, rule), signal.resource or pool
         batch = self._batches.get((query, resource))
         metric = (await batch).get(resource.key) if batch else None
-        if rule:  # Its statistic combines the series too, whoever's metric it is.
-            signal = signal.but(total=rule.statistic in ("Total", "Count"))
         with reading_reply():
-            return parse_metric(
-                metric or await read_one(self._azure, query, resource, self._now), signal, pool
-            )
+            metric = metric or await read_one(self._azure, query, resource, self._now)
+            return parse_metric(metric, as_ruled(signal, rule), pool)

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections.abc import Iterable
 
-from fleetwarden.cloud.permissions import Permissions, name_caller
+from fleetwarden.cloud.caller import name_caller
+from fleetwarden.cloud.permissions import Permissions
 from fleetwarden.engine.checkup import agents, health, outlook, sizing
 from fleetwarden.engine.checkup.chart import Examiner
 from fleetwarden.engine.checkup.rights import check_rights
