@@ -18,13 +18,12 @@ from pathlib import Path
 from statistics import fmean, quantiles
 from typing import Any
 
-from fleetwarden.engine import open_engine
-from fleetwarden.model.settings import Settings
-from fleetwarden.sim import Quirks, SimulatedAzure, serve
+from benchmarks.rig import engine_on
+from fleetwarden.model.units import DAY, HOUR, MINUTE
+from fleetwarden.sim import Quirks, SimulatedAzure
 from fleetwarden.sim.devops.workday import Workday
 
 MOST, BUSY_AT_PEAK = 40, 10
-MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
 SCORED_DAY = MONDAY + 2 * DAY
 TTLS = (15, 30, 60, 120)
@@ -83,15 +82,12 @@ async def steer(trial: Trial, keys: dict[str, Any]) -> None:
     pool = {"resource": trial.pool.url, "mode": "active", "instances": limits, "disruption": "100%"}
     if "shortfall" not in keys:  # It has nothing to learn from the earlier days.
         azure.advance_to(SCORED_DAY - HOUR)
+    fleet = json.dumps({"pools": {"ci": pool | keys}})
     with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "fleet.yaml")
-        await asyncio.to_thread(config.write_text, json.dumps({"pools": {"ci": pool | keys}}))
-        async with serve(azure) as endpoint:
-            settings = Settings(str(config), f"{folder}/state", endpoint=endpoint)
-            async with open_engine(settings, clock=lambda: azure.now) as engine:
-                while azure.now < SCORED_DAY + DAY:
-                    await engine.run_pass()
-                    azure.advance(MINUTE)
+        async with engine_on(azure, fleet, Path(folder)) as engine:
+            while azure.now < SCORED_DAY + DAY:
+                await engine.run_pass()
+                azure.advance(MINUTE)
 
 
 def steered(step: float, keys: dict[str, Any], seed: int) -> Score:

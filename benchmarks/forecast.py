@@ -1,6 +1,6 @@
 """The forecast's speed and state, and how near the whole engine comes to the backtest.
 
-Usage: forecast.py TRACE.csv... The engine runs on the simulated Azure, starting from its history.
+Give it TRACE.csv files. The engine runs on the simulated Azure, starting from its history.
 """
 
 import asyncio
@@ -12,20 +12,17 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
+from benchmarks.rig import SETS, engine_on
 from fleetwarden.backtest.plant import Plant
 from fleetwarden.config.trace import read_trace
 from fleetwarden.decide.autoscaler import Autoscaler
-from fleetwarden.engine import open_engine
 from fleetwarden.model.policy import disruption_budget
-from fleetwarden.model.settings import Settings
 from fleetwarden.model.units import DAY, MINUTE
-from fleetwarden.sim import SimulatedAzure, serve
+from fleetwarden.sim import SimulatedAzure
 
 PAST, SCORED = 7 * DAY // MINUTE, 2 * DAY // MINUTE
 PEAK_BUSY_VMS, TARGET, SHORTFALL = 24, 60, 0.001
-RESOURCE = (
-    "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/web"
-)
+RESOURCE = f"{SETS}/web"
 FLEET = f"""\
 pools:
   web:
@@ -51,16 +48,13 @@ async def on_the_simulator(
     azure = SimulatedAzure(start + PAST * MINUTE)
     web = azure.add_scale_set(RESOURCE, past_sizes[-1], demand=by_time(busy), boot=Plant.boot)
     web.cpu.past_size = lambda at: int(by_time(past_sizes)(at)) if at >= start else 0
-    (folder / "fleet.yaml").write_text(FLEET)
     sizes, serving = [], []
-    async with serve(azure) as endpoint:
-        settings = Settings(str(folder / "fleet.yaml"), str(folder / "state"), endpoint=endpoint)
-        async with open_engine(settings, clock=lambda: azure.now) as engine:
-            for _ in range(SCORED):
-                await engine.run_pass()
-                sizes.append(len(web.vms))
-                serving.append(len(web.serving))
-                azure.advance(MINUTE)
+    async with engine_on(azure, FLEET, folder) as engine:
+        for _ in range(SCORED):
+            await engine.run_pass()
+            sizes.append(len(web.vms))
+            serving.append(len(web.serving))
+            azure.advance(MINUTE)
     return sizes, serving
 
 

@@ -14,14 +14,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from fleetwarden.engine import Engine, open_engine
+from benchmarks.rig import SETS, engine_on
+from fleetwarden.engine import Engine
 from fleetwarden.engine.history import read_history
-from fleetwarden.model.settings import Settings
 from fleetwarden.model.units import MINUTE
-from fleetwarden.sim import SimulatedAzure, serve
+from fleetwarden.sim import SimulatedAzure
 from fleetwarden.sim.traffic import synthetic_demand
 
-SETS = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets"
 START = datetime(2026, 3, 3, 7, tzinfo=UTC)
 CPU = {"metric": "Percentage CPU"}
 POLICIES: dict[str, dict[str, Any]] = {
@@ -55,19 +54,15 @@ async def run(folder: Path, minutes: int) -> None:
             usual = {"resource": scale_set.id, "mode": mode, "instances": {"min": 2, "max": 60}}
             pools[f"{label}-{kind}"] = usual | policy
             rivals += [(scale_set, RIVALS[kind])] if kind in RIVALS else []
-    config = folder / "fleet.yaml"
-    await asyncio.to_thread(config.write_text, json.dumps({"pools": pools}))
-    async with serve(azure) as endpoint:
-        settings = Settings(str(config), f"{folder}/state", endpoint=endpoint)
-        async with open_engine(settings, clock=lambda: azure.now) as engine:
-            for minute in range(minutes):
-                azure.advance_to(START + minute * MINUTE)
-                await engine.run_pass()
-                for scale_set, size_at in rivals if minute % 15 == 0 else ():
-                    scale_set.resize(size_at(azure.now))
-            print(f"{'VM-hours':10}{'active':>8}", *(f"{kind:>18}" for kind in RIVALS))
-            for label in POLICIES:
-                await report(engine, label, minutes)
+    async with engine_on(azure, json.dumps({"pools": pools}), folder) as engine:
+        for minute in range(minutes):
+            azure.advance_to(START + minute * MINUTE)
+            await engine.run_pass()
+            for scale_set, size_at in rivals if minute % 15 == 0 else ():
+                scale_set.resize(size_at(azure.now))
+        print(f"{'VM-hours':10}{'active':>8}", *(f"{kind:>18}" for kind in RIVALS))
+        for label in POLICIES:
+            await report(engine, label, minutes)
 
 
 async def report(engine: Engine, label: str, minutes: int) -> None:

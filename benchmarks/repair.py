@@ -16,11 +16,10 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from fleetwarden.engine import open_engine
-from fleetwarden.model.settings import Settings
-from fleetwarden.sim import ScaleSet, SimulatedAzure, serve
+from benchmarks.rig import SETS, engine_on
+from fleetwarden.sim import ScaleSet, SimulatedAzure
 
-RESOURCE = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/w"
+RESOURCE = f"{SETS}/w"
 SIZE = 20
 LADDER: dict[str, Any] = {"steps": ["restart", "reimage", "replace"]}
 STEP = timedelta(seconds=10)
@@ -82,20 +81,16 @@ async def minutes_lost(fault: str, seed: int, repair: dict[str, Any] | None) -> 
     strikes = WARM_UP_MINUTES * STEPS_A_MINUTE + random.randrange(STEPS_A_MINUTE)
     lost, undo = 0, None
     with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "fleet.yaml")
-        await asyncio.to_thread(config.write_text, json.dumps({"pools": {"web": pool}}))
-        async with serve(azure) as endpoint:
-            settings = Settings(str(config), f"{folder}/state", endpoint=endpoint)
-            async with open_engine(settings, clock=lambda: azure.now) as engine:
-                for step in range(strikes + HORIZON_MINUTES * STEPS_A_MINUTE):
-                    if repair is not None and step % STEPS_A_MINUTE == 0:
-                        await engine.run_pass()
-                    if step == strikes:
-                        undo = FAULTS[fault](web, random)
-                    if undo and step == strikes + undo[0] * STEPS_A_MINUTE:
-                        undo[1]()
-                    lost += max(0, SIZE - len(web.serving))
-                    azure.advance(STEP)
+        async with engine_on(azure, json.dumps({"pools": {"web": pool}}), Path(folder)) as engine:
+            for step in range(strikes + HORIZON_MINUTES * STEPS_A_MINUTE):
+                if repair is not None and step % STEPS_A_MINUTE == 0:
+                    await engine.run_pass()
+                if step == strikes:
+                    undo = FAULTS[fault](web, random)
+                if undo and step == strikes + undo[0] * STEPS_A_MINUTE:
+                    undo[1]()
+                lost += max(0, SIZE - len(web.serving))
+                azure.advance(STEP)
     return lost / STEPS_A_MINUTE
 
 
