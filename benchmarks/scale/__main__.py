@@ -52,8 +52,8 @@ class Run:
 
 
 def report_pass(run: Run, estate: Estate) -> Cost:
-    steady: Cost
-    first, steady = run.measure(estate, "passes", 2)
+    costs: list[Cost] = run.measure(estate, "passes", 2)
+    first, steady = costs
     for name, cost in ("first pass", first), ("next pass", steady):
         figure = f"{cost.seconds:.1f} s, {cost.cpu:.1f} s of CPU, {cost.megabytes:.0f} MB"
         met = cost.seconds < 45 and cost.megabytes < 500 and not cost.calls["429"]

@@ -41,7 +41,7 @@ async def _read(subscription: str, sets: list[str], flexible: bool, endpoint: st
                 else compute.virtual_machine_scale_set_vms.list(group, name, expand="instanceView")
             )
             facts = [_facts(member) async for member in members]
-            found += len(facts) if scale_set.sku.capacity else 0
+            found += len(facts) if scale_set.sku else 0
     async with MetricsClient(endpoint, nobody, **options) as metrics:
         for start in range(0, len(sets), BATCH):
             await metrics.query_resources(

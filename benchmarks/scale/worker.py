@@ -87,7 +87,7 @@ class Bench:
             return await send(transport, request, **options)
 
         async def ask(engine: Engine, pool: str, due: float) -> float:
-            reads.set(ours := [])
+            reads.set(ours := list[float]())
             await engine.handle(self._request(pool, action="scale", by=1))
             while pool not in writes and not running.done():  # noqa: ASYNC110
                 await asyncio.sleep(LATENCY_SECONDS)

@@ -8,6 +8,7 @@ from fleetwarden.cloud.kubernetes.objects import OUR_MARK
 from fleetwarden.sim import Fault, Quirks
 from tests.aks_rig import (
     CLUSTER,
+    NODE_CPU,
     REPLACING,
     SOON,
     add_agent_pool,
@@ -336,3 +337,13 @@ async def test_a_trial_works_when_a_parked_node_is_started_as_the_replacement(ri
         pool.scale_set.break_vm(vm.instance_id)
     await skip(rig, 85)
     assert any(says(report, "a trial worked") for report in await rig.run(12))
+
+
+async def test_a_trial_gets_its_new_node_although_demand_needs_none(rig):
+    policy = REPLACING | {"signals": [NODE_CPU], "instances": {"min": 1, "max": 7}}
+    pool = add_agent_pool(rig, 7, needs=1, policy=policy)
+    for node in list(pool.nodes.values())[:5]:
+        node.problems["KernelDeadlock"] = "stuck"
+    await skip(rig, 35)
+    assert any(says(report, "a trial worked") for report in await rig.run(14))
+    assert counts(rig)[0] == 7

@@ -190,6 +190,9 @@ class AgentPool(Pool):
             auto_repair=self.random.random() < 0.5,
         )
         self.vms, self.path = self.pool.scale_set, self.pool.id
+        # With no taint, a parked node looks like a dead one.
+        parks = self.pool.options.scale_down_mode == "Deallocate"
+        self.repairs = self.azure.quirks.aks_taints_parked_nodes or not parks
         return self.pool.id
 
     @property

@@ -1,11 +1,14 @@
 """Mass failure. When much of a pool looks sick at once, the probe is the likelier culprit."""
 
+from dataclasses import replace
 from datetime import datetime
 
+from fleetwarden.decide.census import Census
 from fleetwarden.decide.health import Patient, one_came_back
 from fleetwarden.decide.names import is_protected
 from fleetwarden.decide.operations import repairs_under_way
-from fleetwarden.model.action import Reason
+from fleetwarden.decide.sizing import Sizing
+from fleetwarden.model.action import Grow, Reason
 from fleetwarden.model.care import Step
 from fleetwarden.model.instance_state import Breaker
 from fleetwarden.model.policy import Policy
@@ -62,7 +65,9 @@ def watch(
     elif one_came_up and all(each.born for each in ill):
         changes = {"trusted_since": now}
     elif breaker.canary and breaker.canary not in present and replaces:
-        changes = {"trial_at": None, "trusted_since": now if replaced else None}
+        growing = state.newborn or any(isinstance(each.action, Grow) for each in before.operations)
+        changes = {"trusted_since": now if replaced else None}
+        changes |= {"trial_at": None} if growing or replaced else {}
     elif breaker.canary and breaker.canary not in present:
         changes = {"canary": None, "trial_at": now + TRIAL_AFTER}
     elif breaker.canary and _is_tried(state, breaker, breaker.canary):
@@ -80,6 +85,17 @@ def watch(
     else:
         changes = {}
     return state.but(breaker=breaker.but(ill=len(ill), **changes))
+
+
+def with_replacement(state: PoolState, census: Census, sizing: Sizing) -> Sizing:
+    """A trial that removed an instance shows nothing without a new one, needed or not."""
+    breaker = state.breaker
+    if not (breaker and breaker.canary and breaker.trial_at):
+        return sizing
+    if any(i.uid == breaker.canary and i.phase is not Phase.DELETING for i in census.instances):
+        return sizing
+    need = max(sizing.need, min(census.size + 1, sizing.bounds[1]))
+    return replace(sizing, need=need, keep=max(need, sizing.keep))
 
 
 def _is_tried(state: PoolState, breaker: Breaker, uid: str) -> bool:

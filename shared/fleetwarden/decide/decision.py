@@ -159,6 +159,7 @@ def _assess(
     sizing, state = size_pool(policy, snapshot, state, now)
     state = state.but(shadow=shadow.follow(policy, snapshot, state, census, sizing, now))
     sizing, state = apply_rules(policy, snapshot, state, census, sizing, permitted, change, now)
+    sizing = breaker.with_replacement(state, census, sizing)
     sizing = contest.give_way(state, census, sizing, now) if permitted.size else sizing
     state = state.but(boots=boot.learn(policy, before, state, census, now))
     state = run_clock(state, census, sizing, now)
