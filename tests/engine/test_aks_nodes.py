@@ -335,8 +335,10 @@ async def test_a_trial_works_when_a_parked_node_is_started_as_the_replacement(ri
     await rig.once()
     for vm in pool.active[:5]:
         pool.scale_set.break_vm(vm.instance_id)
-    await skip(rig, 85)
-    assert any(says(report, "a trial worked") for report in await rig.run(12))
+    await skip(rig, 75)
+    reports = await rig.run(12)
+    trusted = next(n for n, report in enumerate(reports) if says(report, "a trial worked"))
+    assert sum(each.kind == "remove" for one in reports[:trusted] for each in one.actions) == 1
 
 
 async def test_a_trial_gets_its_new_node_although_demand_needs_none(rig):

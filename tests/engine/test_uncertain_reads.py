@@ -144,3 +144,14 @@ async def test_deletions_do_not_make_room_for_those_that_a_list_skips(rig):
     web.hidden = {web.serving[0].instance_id}
     await rig.ask("scale", instances=10)
     assert len(web.vms) == 10
+
+
+@pytest.mark.parametrize("quirks", [Quirks(failed_growth_leaves_vms=False)])
+async def test_spares_do_not_hide_what_a_later_growth_failed_to_make(rig):
+    web = rig.add(4, policy=NO_SIGNALS, overprovision=True)
+    await rig.ask("scale", instances=5)
+    web.fail_growth = "AllocationFailed"
+    await rig.ask("scale", instances=6)
+    await rig.ask("scale", instances=5)
+    web.fail_growth = None
+    assert not any("mismatch" in alerts(report) for report in await rig.run(12))

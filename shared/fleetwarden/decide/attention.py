@@ -20,6 +20,8 @@ def is_quiet(policy: Policy, state: PoolState, now: datetime) -> bool:
         return False
     if any(ordered >= last.at for ordered in orders.latest.values()):
         return False
+    if any(reason.code == "window_filling" for reason in last.reasons):
+        return False  # A queue's window fills only from reads that come each minute.
     if policy.mode == "observe":
         return True
     if last.counts.keys() - _AT_REST or any(case.symptom for case in state.cases.values()):

@@ -8,7 +8,7 @@ from fleetwarden.decide.health import Patient, one_came_back
 from fleetwarden.decide.names import is_protected
 from fleetwarden.decide.operations import repairs_under_way
 from fleetwarden.decide.sizing import Sizing
-from fleetwarden.model.action import Grow, Reason
+from fleetwarden.model.action import Reason
 from fleetwarden.model.care import Step
 from fleetwarden.model.instance_state import Breaker
 from fleetwarden.model.policy import Policy
@@ -65,9 +65,7 @@ def watch(
     elif one_came_up and all(each.born for each in ill):
         changes = {"trusted_since": now}
     elif breaker.canary and breaker.canary not in present and replaces:
-        growing = state.newborn or any(isinstance(each.action, Grow) for each in before.operations)
-        changes = {"trusted_since": now if replaced else None}
-        changes |= {"trial_at": None} if growing or replaced else {}
+        changes = {"trial_at": None, "trusted_since": now if replaced else None}
     elif breaker.canary and breaker.canary not in present:
         changes = {"canary": None, "trial_at": now + TRIAL_AFTER}
     elif breaker.canary and _is_tried(state, breaker, breaker.canary):
@@ -90,9 +88,10 @@ def watch(
 def with_replacement(state: PoolState, census: Census, sizing: Sizing) -> Sizing:
     """A trial that removed an instance shows nothing without a new one, needed or not."""
     breaker = state.breaker
-    if not (breaker and breaker.canary and breaker.trial_at):
+    if not (breaker and breaker.canary) or breaker.trial_at or breaker.trusted_since:
         return sizing
-    if any(i.uid == breaker.canary and i.phase is not Phase.DELETING for i in census.instances):
+    asked_for = state.written != state.shrunk and "grow" not in state.backoffs
+    if asked_for or state.case(breaker.canary).symptom:
         return sizing
     need = max(sizing.need, min(census.size + 1, sizing.bounds[1]))
     return replace(sizing, need=need, keep=max(need, sizing.keep))

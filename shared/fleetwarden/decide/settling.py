@@ -163,6 +163,9 @@ def _is_open(operation: Operation, snapshot: Snapshot, now: datetime) -> bool:
     if operation.stage in _UNANSWERED:
         return now - operation.started < SEND_WITHIN + READ_LAG
     if isinstance(action, Grow):
+        # An earlier growth's spares can stand in the list for what this one failed to make.
+        if operation.stage is Stage.FAILED and snapshot.overprovisions and snapshot.updating:
+            return now - operation.started < STUCK_AFTER
         behind = unlisted or unseen_growth(operation, snapshot) > 0
     elif isinstance(action, Lower):
         behind = max(snapshot.capacity, len(snapshot.instances)) > action.capacity
