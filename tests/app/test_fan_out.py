@@ -18,7 +18,7 @@ QUEUE, SHORT = "batches", {"signals": [], "instances": {"min": 3, "max": 9}}
 @pytest.fixture
 def pools(rig, monkeypatch):
     monkeypatch.setattr(batch, "POOLS_A_BATCH", 2)
-    return [rig.add(2, f"p{n}", policy=SHORT) for n in range(5)]
+    return [rig.add(2, f"p{n}", policy=SHORT, subscription=s) for n, s in enumerate("aaabc")]
 
 
 @pytest.fixture
@@ -63,9 +63,13 @@ async def test_a_backlog_costs_one_round_of_reads(rig, pools, start, broker):
         rig.azure.advance(MINUTE)
     backlog = await handed_out(broker)
     numbers = [json.loads(each.body)["number"] for each in backlog]
-    assert sorted(numbers[::3]) == [1, 2, 3]  # Another goes first on each tick.
-    await asyncio.gather(*map(first.handle_batch, backlog[:6]))
-    await asyncio.gather(*map(second.handle_batch, backlog[6:]))
+    assert numbers in ([1, 2, 2, 1, 1, 2], [2, 1, 1, 2, 2, 1])  # Another goes first on each tick.
+    assert {tuple(json.loads(each.body)["subscriptions"]) for each in backlog} == {
+        ("a",),
+        ("b", "c"),
+    }
+    await asyncio.gather(*map(first.handle_batch, backlog[:4]))
+    await asyncio.gather(*map(second.handle_batch, backlog[4:]))
     assert len([call for call in rig.azure.calls if call.path.endswith("Machines")]) == 5
     assert [pool.capacity for pool in pools] == [3] * 5
 
@@ -85,8 +89,8 @@ async def test_the_timer_makes_the_pass_when_the_queue_takes_nothing(pools, star
 async def test_a_stale_foreign_or_broken_batch_does_nothing(rig, pools, start, broker, caplog):
     engine, now = await start(), rig.azure.now
     caplog.set_level(logging.INFO)
-    for tick, names in (now - 6 * MINUTE, ["p0"]), (now, ["unlisted"]):
-        body = json.dumps({"tick": tick.isoformat(), "number": 1, "pools": names})
+    for tick, names in (now - 6 * MINUTE, ["a"]), (now, ["unlisted"]):
+        body = json.dumps({"tick": tick.isoformat(), "number": 1, "subscriptions": names})
         await engine.handle_batch(Envelope(body.encode()))
     request = b'{"pool": "p0", "action": "scale", "instances": 9}'
     await engine.handle_batch(Envelope(request))

@@ -138,3 +138,15 @@ async def test_no_scale_in_while_it_is_unknown_whether_an_upgrade_is_rolling(rig
     assert not rig.azure.writes
     await rig.once()
     assert rig.capacities == [4]
+
+
+@pytest.mark.parametrize("quirks", [Quirks(fabric_patch_is_long_running=False)])
+async def test_a_growth_that_someone_undid_unseen_does_not_hold_scale_in_for_ever(rig):
+    nodes = add(rig, 4, 5)
+    await rig.once()
+    nodes.scale_set.demand = load(2)
+    rig.azure.advance(8 * MINUTE)
+    nodes.resize(4)
+    rig.azure.advance(8 * MINUTE)
+    await rig.run(20)
+    assert rig.capacities == [5, 3]

@@ -247,3 +247,12 @@ async def test_event_grids_own_time_tells_a_late_event(rig):
     web.preempt("2")
     rig.azure.advance(30 * MINUTE)
     assert (await rig.deliver(rig.azure.event_grid[1])).status == "expired"
+
+
+async def test_a_notice_that_names_every_instance_does_not_shrink_the_pool(rig):
+    web = rig.add(6, policy={"scale_in": {"after": "1m"}})
+    event = {"EventId": "A1", "EventType": "Redeploy", "EventStatus": "Started"}
+    names = [vm.name for vm in web.vms]
+    await rig.deliver({"resource": web.id, "event": event | {"Resources": names}})
+    await rig.run(15)
+    assert not rig.azure.writes

@@ -5,8 +5,11 @@ import asyncio
 import pytest
 
 from fleetwarden.cloud import limits
-from fleetwarden.engine import fleet_pass
+from fleetwarden.engine import engine, fleet_pass
+from fleetwarden.engine.turns import why_put_off
 from fleetwarden.sim import limits as azures
+from tests.aks_rig import add_agent_pool
+from tests.contract.node_type import NODE_TYPE
 from tests.rig import MINUTE, alerts, codes
 
 LISTS_A_MINUTE = 4
@@ -35,7 +38,7 @@ async def test_quiet_pools_take_turns_and_azure_never_refuses(rig, crowded):
     assert all("elsewhere" in read(each) and len(read(each)) < 13 for each in passes)
     for first in range(8):
         assert len(set().union(*map(read, passes[first : first + 5]))) == 13
-    assert not any(report.failed or alerts(report) for each in passes for report in each.values())
+    assert not any(each.failed or alerts(each) for late in passes[5:] for each in late.values())
     assert 429 not in {call.status for call in rig.azure.calls}
 
 
@@ -63,7 +66,7 @@ async def test_a_pool_that_is_put_off_keeps_its_alerts_and_gains_one_in_time(rig
     rig.azure.advance(15 * MINUTE)
     put_off = [each for each in (await rig.tick()).values() if "read_later" in codes(each)]
     assert put_off
-    assert all(alerts(each) >= {"read_later", "at_maximum"} for each in put_off)
+    assert all(alerts(each) >= {"read_later", "at_maximum"} and each.failed for each in put_off)
     assert not any(each.actions for each in put_off)
 
 
@@ -83,3 +86,37 @@ async def test_a_burst_loses_no_request_and_keeps_within_the_sets_buckets(rig, a
     await rig.run(2)
     assert web.capacity == 64
     assert 429 not in {call.status for call in rig.azure.calls}
+
+
+async def test_a_plan_that_leaves_a_pool_unread_has_failed(rig, crowded):
+    await rig.run(3, "p00")
+    report = await (await rig.worker(acts=False)).run_pass()
+    assert {name for name, each in report.pools.items() if not each.failed} == read(report.pools)
+    assert report.failed
+
+
+async def test_a_limit_puts_off_only_the_kinds_that_draw_on_it(rig, crowded):
+    add_agent_pool(rig, 2, "nodes")
+    rig.azure.fabric.add_node_type(NODE_TYPE, 5)
+    rig.configure("back", resource=NODE_TYPE, instances={"min": 3, "max": 9})
+    passes = [await rig.tick() for _ in range(6)]
+    assert all("nodes" in read(each) for each in passes)
+    assert {"back" in read(each) for each in passes} == {True, False}
+    assert not any("unreadable" in codes(each["back"]) for each in passes)
+
+
+async def test_a_wave_of_evictions_is_drained_although_it_uses_up_the_reads(rig, hook, monkeypatch):
+    web = rig.add(13, spot="Delete", policy={"signals": [], "drain": {"url": hook.url}})
+    waits = []
+
+    def wait_on_azures_clock(report):
+        if reason := why_put_off(report):
+            waits.append(reason)
+            rig.azure.advance(MINUTE / 10)
+        return reason
+
+    monkeypatch.setattr(engine, "NEXT_READ_SECONDS", 0)
+    monkeypatch.setattr(engine, "why_put_off", wait_on_azures_clock)
+    for notice in [web.preempt(vm.instance_id).relayed() for vm in web.vms]:
+        await rig.deliver(notice)
+    assert (bool(waits), len(hook.told("drain"))) == (True, 13)

@@ -259,3 +259,19 @@ async def test_when_every_vm_refuses_it_backs_off_and_tries_them_again(rig):
     assert calls(rig, "deallocate") == ["vm1", "vm0"]
     await rig.run(4)
     assert len(vms.serving) == 1
+
+
+async def test_a_start_that_may_never_arrive_does_not_widen_the_budget(rig):
+    add(rig, 9, 7, 7, {"disruption": "40%", "signals": []})
+    rig.azure.inject(Fault("POST", "/start", 500, times=1))
+    await rig.ask("scale", instances=8)
+    await rig.ask("scale", instances=1)
+    assert len(calls(rig, "deallocate")) == 3
+
+
+async def test_a_deallocation_that_cannot_be_polled_holds_the_budget_until_it_ends(rig):
+    add(rig, 5, 5, 5, {"disruption": 1, "signals": []}).stall_operations = True
+    rig.azure.inject(Fault("GET", "operations/", 404))
+    await rig.ask("scale", instances=1)
+    await rig.run(8)
+    assert len(calls(rig, "deallocate")) == 1

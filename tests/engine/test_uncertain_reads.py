@@ -155,3 +155,13 @@ async def test_spares_do_not_hide_what_a_later_growth_failed_to_make(rig):
     await rig.ask("scale", instances=5)
     web.fail_growth = None
     assert not any("mismatch" in alerts(report) for report in await rig.run(12))
+
+
+async def test_a_list_that_stays_partial_after_a_growth_is_a_mismatch(rig):
+    web = rig.add(6, needs=7)
+    await rig.run(2)
+    web.hidden = {"0", "1"}
+    assert "mismatch" in alerts((await rig.run(12))[-1])
+    web.hidden = set()
+    await rig.run(15)
+    assert (rig.capacities, rig.deletes) == ([7], [])

@@ -60,7 +60,9 @@ class Scene:
     async def gave_up_the_reimage(self):
         """A recorded one may have been taken, so it is journaled as lost and not sent again."""
         decisions = [each for each in await self.rig.journal("asked") if each.kind != "request"]
-        return any(says(each, "reimage asked_1 never took effect") for each in decisions)
+        return any(
+            says(each, "no read has shown the call to reimage asked_1") for each in decisions
+        )
 
     async def wrong_writes(self, *, dropped_ones_count):
         sent = Counter(

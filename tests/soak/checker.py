@@ -55,7 +55,8 @@ class Checker:
         if pool.repairs and (out := sum(each.out for each in members)):
             return f"has {out} out of service"
         is_off = well < goal or (well > goal and pool.shrinks)
-        return is_off and not pool.owned and f"has {well} serving, and needs {goal}"
+        is_ours = not (pool.owned or pool.is_stranded)
+        return is_off and is_ours and f"has {well} serving, and needs {goal}"
 
     def _written_by(self, request):
         path = request.path.lower()
@@ -77,7 +78,9 @@ class Checker:
         write.record.taken |= taken
         for uid in write.requested:
             write.record.restarts[uid] += uid in write.well
-        write.record.repaired |= taken if write.repairs else {}
+        if write.repairs and taken:
+            write.record.repaired |= taken
+            write.record.steps[write.call] = self.azure.now
 
     def _check_held_back(self, request):
         since = self._throttled.get((request.method, request.path))

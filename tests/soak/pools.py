@@ -38,7 +38,7 @@ class Pool:
     """False where a switch takes away the means."""
     exact = True
     """False where its own service picks the size of a step."""
-    recycles = False
+    recycles = is_stranded = False
     owned = False
     """Whether another controller sizes it."""
 
@@ -212,6 +212,12 @@ class AgentPool(Pool):
             protected=False,
             busy=bool(node and node.ready and vm.is_serving and not node.unschedulable),
         )
+
+    @property
+    def is_stranded(self):
+        """Deleting a machine that never joined has only parked it, and it still counts."""
+        unjoined = self.pool.parked - {node.vm.vm_id for node in self.pool.nodes.values()}
+        return bool(unjoined) and self.pool.count > len(self.pool.active)
 
     def rival(self, size):
         if not self.pool.is_busy:

@@ -24,7 +24,7 @@ class Record:
     def __init__(self, pool):
         self.pool, self.moments = pool, []
         self.taken = {}  # when we took each member that is still out of service
-        self.repaired = {}
+        self.repaired, self.steps = {}, {}  # by member, and by call
         self.held, self.paused = {}, None  # from the outcome to the end of the ttl
         self.restarts = {}  # for each that a request names, how often we took it while it was well
         self.noticed = {}  # when each member was last named in a notice

@@ -27,15 +27,17 @@ class Write:
     def __post_init__(self):
         self.pool, self.past = self.record.pool, self.record.knowable()[1:]
         self.repairs = self.request.path.lower().endswith(STEPS)
+        self.call = self.request.path, str(self.request.body)
         self.growth = self.after.size - self.before.size
         self.resizes = (
             self.request.method in ("PUT", "PATCH") and "/_apis/" not in self.request.path
         )
         self.lowered = max(0, -self.growth) if self.resizes else 0
+        steers = "desiredIdle" in (self.request.body or {})  # DevOps may then tidy up by itself.
         self.victims = [
             uid
             for uid, was in self.before.members.items()
-            if not (was.out or was.parked or self.lowered)
+            if not (was.out or was.parked or self.lowered or steers)
             if (now := self.after.members[uid]).out or now.parked
             if now.doomed or not self.record.was_told_of_eviction(uid)
         ]
@@ -96,6 +98,9 @@ def named(write):
 @rule
 def once(write):
     record, pool = write.record, write.pool
+    taken = record.steps.get(write.call)
+    if taken and write.after.at - taken < 3 * MINUTE and not record.restarts:
+        return "a step was sent twice"
     for uid in write.victims if write.repairs else ():
         if uid in record.restarts:
             if record.restarts[uid] and uid in write.well:

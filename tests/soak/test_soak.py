@@ -1,16 +1,23 @@
 """A fixed batch of seeds, and proof that the checker can fail."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from fleetwarden.cloud.embargoes import Embargoes
-from fleetwarden.decide import breaker, decision, grow, shrink, sizing
+from fleetwarden.cloud.pools.agent_pool import AgentPoolDriver
+from fleetwarden.cloud.pools.scale_set import ScaleSetDriver
+from fleetwarden.decide import abilities, breaker, decision, grow, notices, requests, shrink, sizing
+from fleetwarden.engine import reconcile
+from fleetwarden.model.action import Grow
 from fleetwarden.model.policy import Limits, Policy
 from fleetwarden.model.state import Order
+from fleetwarden.store.backend import Conflict
 from tests.soak import troubles
 from tests.soak.pools import AgentPool, NodeType, PlainVms, ScaleSet
 from tests.soak.run import play
+from tests.soak.workers import Memory
 
 TRIES = 8
 
@@ -21,39 +28,123 @@ def changed(owner, name, change):
     return owner, name, lambda *given: change(real(*given))
 
 
-# The rule that must catch it, where, under which fault, and the guard's undoing.
+async def lower_the_capacity(driver, action):
+    snapshot = await driver.observe()
+    return await driver.grow(Grow(count=1, capacity=snapshot.capacity - 1, size=0))
+
+
+async def write_regardless(memory, key, data, version, write=Memory.write):
+    while True:
+        with suppress(Conflict):
+            return await write(memory, key, data, memory.blobs.get(key, (b"", None))[1])
+
+
+async def go_ahead(*_):
+    """No last look."""
+
+
+def believe_evictions(policy, snapshot, state, now, in_force=notices.in_force):
+    return in_force(policy, replace(snapshot, evictable=True), state, now)
+
+
+def narrowed(**changes):
+    return changed(abilities, "narrow", lambda got: (got[0].but(**changes), got[1]))
+
+
+# Each guard: the check that must catch its undoing, where, under which fault, and the undoing.
 GUARDS = {
-    "budget": (AgentPool, troubles.rival_writer, (Policy, "budget", lambda *_: 99)),
-    "protected": (ScaleSet, troubles.protection, (shrink, "is_protected", lambda *_: False)),
-    "doubt": (
-        NodeType,
-        troubles.unreadable_signals,
-        changed(sizing, "answer", lambda answer: replace(answer, doubted=False)),
-    ),
-    "maximum": (PlainVms, troubles.sickness, (grow, "room", lambda *_: 99)),
-    "minimum": (
+    "deleting by name": (
+        "named",
         ScaleSet,
         troubles.protection,
-        changed(
-            decision.abilities,
-            "narrow",
-            lambda got: (got[0].but(instances=Limits(min=0, max=got[0].instances.max)), got[1]),
-        ),
+        (ScaleSetDriver, "remove", lower_the_capacity),
     ),
-    "once": (
+    "counting what is on its way": (
+        "once",
         ScaleSet,
         troubles.lost_replies,
         changed(decision, "take_census", lambda got: replace(got, arriving=-2)),
     ),
-    "mass_failure": (ScaleSet, troubles.false_alarm, (breaker, "watch", lambda *given: given[3])),
-    "owner": (NodeType, troubles.pause_request, (Order, "holds", lambda *_: False)),
-    "retry_after": (NodeType, troubles.throttling, (Embargoes, "until", lambda *_: None)),
-    "converges": (NodeType, troubles.sickness, (shrink, "_is_held", lambda *_: True)),
+    "conditional writes": (
+        "once",
+        PlainVms,
+        troubles.sickness,
+        (Memory, "write", write_regardless),
+    ),
+    "remembering requests": (
+        "converges",
+        ScaleSet,
+        troubles.scale_requests,
+        (requests, "_remember", lambda orders, *_: orders),
+    ),
+    "doubt": (
+        "doubt",
+        NodeType,
+        troubles.unreadable_signals,
+        changed(sizing, "answer", lambda answer: replace(answer, doubted=False)),
+    ),
+    "sizing to demand": (
+        "needed",
+        NodeType,
+        troubles.lost_polls,
+        (shrink, "scale_in_target", lambda situation, *_: situation.policy.instances.min),
+    ),
+    "protection": (
+        "protected",
+        ScaleSet,
+        troubles.protection,
+        (shrink, "is_protected", lambda *_: False),
+    ),
+    "draining": (
+        "drained",
+        AgentPool,
+        troubles.protection,
+        narrowed(drain=None),
+        (AgentPoolDriver, "_confirm_drained", go_ahead),
+    ),
+    "the budget": ("budget", AgentPool, troubles.rival_writer, (Policy, "budget", lambda *_: 99)),
+    "the minimum": (
+        "minimum",
+        ScaleSet,
+        troubles.protection,
+        narrowed(instances=Limits(min=0, max=12)),
+    ),
+    "the maximum": ("maximum", PlainVms, troubles.sickness, (grow, "room", lambda *_: 99)),
+    "the breaker": (
+        "mass_failure",
+        ScaleSet,
+        troubles.false_alarm,
+        (breaker, "watch", lambda *given: given[3]),
+    ),
+    "pauses": ("owner", NodeType, troubles.pause_request, (Order, "holds", lambda *_: False)),
+    "checking a notice": (
+        ("minimum", "budget", "needed"),
+        AgentPool,
+        troubles.forged_notice,
+        (notices, "in_force", believe_evictions),
+    ),
+    "Retry-After": (
+        "retry_after",
+        NodeType,
+        troubles.throttling,
+        (Embargoes, "until", lambda *_: None),
+    ),
+    "giving reasons": (
+        "reason",
+        NodeType,
+        troubles.lost_polls,
+        changed(reconcile, "decide", lambda got: replace(got, reasons=())),
+    ),
+    "scaling in at all": (
+        "converges",
+        NodeType,
+        troubles.sickness,
+        (shrink, "_is_held", lambda *_: True),
+    ),
 }
 
 
-# 9: a deallocation that cannot be polled. 15: deletes that mask a partial list.
-@pytest.mark.parametrize("seed", [0, 1, 2, 9, 15])
+@pytest.mark.parametrize("seed", range(10))
 def test_no_rule_is_broken(seed):
     assert not play(seed).checker.violations, f"python -m tests.soak --replay {seed}"
 
@@ -64,9 +155,10 @@ def test_a_seed_replays_exactly():
     assert any("a worker meets" in line for line in first)
 
 
-@pytest.mark.parametrize("rule", GUARDS)
-def test_a_disabled_guard_is_caught(rule, monkeypatch):
-    kind, trouble, undoing = GUARDS[rule]
-    monkeypatch.setattr(*undoing)
+@pytest.mark.parametrize("guard", GUARDS)
+def test_a_disabled_guard_is_caught(guard, monkeypatch):
+    check, kind, trouble, *undoings = GUARDS[guard]
+    for undoing in undoings:
+        monkeypatch.setattr(*undoing)
     found = (play(seed, [kind], [trouble]).checker.violations for seed in range(TRIES))
-    assert any(each.startswith(rule) for violations in found for each in violations)
+    assert any(each.startswith(check) for violations in found for each in violations)

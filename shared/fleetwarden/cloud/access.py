@@ -91,9 +91,6 @@ class Azure:
         """An ARM resource. Plain JSON is many times faster to read than the SDK's models."""
         return as_json(await self.read(path, query))
 
-    async def post(self, path: str, query: Mapping[str, str]) -> AsyncHttpResponse:
-        return await self.send("arm", "POST", self._arm + path, query)
-
     async def write(
         self, method: str, path: str, query: Mapping[str, str], **content: Any
     ) -> AsyncHttpResponse:

@@ -90,7 +90,8 @@ def with_replacement(state: PoolState, census: Census, sizing: Sizing) -> Sizing
     breaker = state.breaker
     if not (breaker and breaker.canary) or breaker.trial_at or breaker.trusted_since:
         return sizing
-    asked_for = state.written != state.shrunk and "grow" not in state.backoffs
+    refused = "grow" in state.backoffs and not state.operations
+    asked_for = state.written != state.shrunk and not refused
     if asked_for or state.case(breaker.canary).symptom:
         return sizing
     need = max(sizing.need, min(census.size + 1, sizing.bounds[1]))

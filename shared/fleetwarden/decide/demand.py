@@ -52,6 +52,7 @@ def answer(
         text += ", and only instances.min or a request can bring one" if stranded else ""
         return Answer(
             Reason(code="signal_idle", text=text, alert=stranded and not policy.instances.min),
+            doubted=state.headcounts[-1].most > 0,  # Some may be at work, unmeasured.
             coverage=known,
         )
     if absence := missing(reading, now):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fleetwarden.decide import backoff
 from fleetwarden.decide.drain import Draining, drain
 from fleetwarden.decide.farewell import plan_maintenance, plan_unavoidable
+from fleetwarden.decide.operations import starts_under_way
 from fleetwarden.decide.repair import plan_repairs
 from fleetwarden.decide.retire import plan_recycling, plan_requested
 from fleetwarden.decide.shrink import plan_scale_in
@@ -35,7 +36,8 @@ def start_plan(situation: Situation) -> Plan:
     )
     well = sum(not (instance.uid in ours or instance.updating) for instance in situation.well)
     # Instances that have yet to serve must not widen the budget for those that do.
-    new = sum(instance.uid in state.newborn for instance in census.having(Phase.BOOTING))
+    coming = state.newborn.keys() | starts_under_way(state, situation.now)
+    new = sum(instance.uid in coming for instance in census.having(Phase.BOOTING))
     budget = situation.policy.budget(max(1, census.allocated - new))
     return Plan(budget=budget - under_way, spare=well - situation.policy.instances.min)
 

@@ -11,7 +11,7 @@ from fleetwarden.decide.shadow import rises_with_load, serving_at
 from fleetwarden.decide.situation import Situation
 from fleetwarden.model.reading import Reading
 from fleetwarden.model.series import Moment, minute_of
-from fleetwarden.model.signal import Signal
+from fleetwarden.model.signal import SUMS, Signal
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import MINUTE
 
@@ -60,5 +60,5 @@ def _gauges(situation: Situation) -> Iterator[tuple[Signal, Reading]]:
         trigger = Trigger(rule)
         is_a_limit = trigger.grows and rises_with_load(rule) and trigger.threshold > 0
         per_instance = rule.divides == rule.signal.is_total(policy.resource)
-        if is_a_limit and per_instance and rule.aggregation not in ("Total", "Count"):
+        if is_a_limit and per_instance and rule.aggregation not in SUMS:
             yield rule.signal.but(target=trigger.threshold), snapshot.rule_readings[rule.source]

@@ -51,10 +51,11 @@ def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolSta
         if _is_open(operation, snapshot, now):
             still_open.append(operation)
         elif operation.stage in _UNANSWERED:
-            text = f"the call to {operation.action} never took effect"
-            events.append(Reason(code="operation_lost", text=text))
+            events.append(_lost(operation.action))
         elif isinstance(operation.action, Grow):
-            state = state.but(unborn=max(0, snapshot.capacity - len(snapshot.instances)))
+            # After a growth that succeeded, the same gap is a partial list.
+            failed = operation.stage is Stage.FAILED or snapshot.failed
+            state = state.but(unborn=max(0, snapshot.capacity - len(snapshot.instances)) * failed)
     return state.but(operations=tuple(still_open)), events
 
 
@@ -65,6 +66,14 @@ def describe_open(state: PoolState, snapshot: Snapshot, now: datetime) -> list[R
             text = f"following an operation takes rights on the whole resource group: {polled}"
             return [*reasons, Reason(code="poll_denied", text=text, alert=True)]
     return reasons
+
+
+def _lost(action: Action) -> Reason:
+    if not isinstance(action, Repair):
+        return Reason(code="operation_lost", text=f"the call to {action} never took effect")
+    # A step can come and go between two reads, so a second one might be a double.
+    text = f"no read has shown the call to {action}; if a request asked for it, send another"
+    return Reason(code="operation_lost", text=text, alert=True)
 
 
 def _judge_unanswered(operation: Operation, snapshot: Snapshot, now: datetime) -> Stage:
@@ -105,7 +114,8 @@ def _progress(operation: Operation, snapshot: Snapshot, now: datetime) -> Progre
         shown = _took_effect(operation.action, snapshot)
         return Progress(done=not shown and now - operation.started >= READ_LAG)
     # With no status to go by, the pool itself says whether it is still being changed.
-    if snapshot.updating or unseen_growth(operation, snapshot):
+    may_yet_show = now - operation.started < SEND_WITHIN + READ_LAG  # Or someone has undone it.
+    if snapshot.updating or (may_yet_show and unseen_growth(operation, snapshot)):
         return Progress(done=False)
     failure = Failure(
         cause=Cause.REFUSED, code="Failed", message="the pool says its last change failed"

@@ -29,19 +29,23 @@ class BatchWorker:
         if abs(self._context.clock() - batch.tick) > STALE_AFTER:
             log.warning("batch %d of %s is dropped as stale", batch.number, show_time(batch.tick))
             return
-        names = set(batch.pools) - self._in_hand
-        self._in_hand |= names
+        subscriptions = set(batch.subscriptions) - self._in_hand
+        self._in_hand |= subscriptions
         try:
-            await self._reconcile(batch, names)
+            await self._reconcile(batch, subscriptions)
         except (ConfigError, StoreError) as error:
             log.error("batch %d failed: %s", batch.number, error)
         finally:
-            self._in_hand -= names
+            self._in_hand -= subscriptions
 
-    async def _reconcile(self, batch: Batch, names: set[str]) -> None:
+    async def _reconcile(self, batch: Batch, subscriptions: set[str]) -> None:
         stopwatch = time.monotonic()
         fleet = await self._source.current(recheck=False)
-        pools = {name: fleet.pools[name] for name in sorted(names) if name in fleet.pools}
+        pools = {
+            name: policy
+            for name, policy in fleet.pools.items()
+            if policy.resource.subscription in subscriptions
+        }
         if reports := await reconcile_pools(self._context, pools, fleet, due=batch.tick):
             await self._watch.note(fleet, reports)
             self._watch.beat(reports, time.monotonic() - stopwatch, batch=batch.number)

@@ -1,5 +1,6 @@
 """What a trigger or a command can ask for."""
 
+import asyncio
 import logging
 import time
 from functools import partial
@@ -13,6 +14,7 @@ from fleetwarden.engine.fleet_source import FleetSource
 from fleetwarden.engine.intake import pool_of, take_in, turn_away
 from fleetwarden.engine.letter import Letter, open_batch, open_event, open_request
 from fleetwarden.engine.mail import Mail
+from fleetwarden.engine.turns import why_put_off
 from fleetwarden.engine.wake_ups import Reports, WakeUps
 from fleetwarden.engine.watch import Watch
 from fleetwarden.model.base import BusError, ConfigError
@@ -27,6 +29,8 @@ from fleetwarden.store.backend import StoreError
 
 PUT_OFF_AT_MOST = DAY
 PRUNE_EVERY = 6 * HOUR
+NEXT_READ_SECONDS = 6
+"""How soon Azure allows one scale set another list."""
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +118,11 @@ class Engine:
             await self.watch.note(fleet, reports)
             return reports
 
-        return report, await self._wake_ups.wake(pool, reconcile)
+        reports = await self._wake_ups.wake(pool, reconcile)
+        if report.event and any(map(why_put_off, reports.values())):  # It may not last a minute.
+            await asyncio.sleep(NEXT_READ_SECONDS)
+            reports = await self._wake_ups.wake(pool, reconcile, after=reports)
+        return report, reports
 
     async def _answer(
         self, message: Envelope, letter: Letter, report: RequestReport, pools: list[PoolReport]

@@ -69,18 +69,24 @@ class _Pass:
         self._context, self._tasks, self._due, self._usual = context, tasks, due, usual
         self._pauses, self._caught_up = pauses, context.clock()
         self._places, self._door = asyncio.Semaphore(POOLS_AT_ONCE), asyncio.Lock()
-        self._shortages: dict[str, Paced] = {}
-        """Once a subscription's limit has stopped one pool, its less pressing ones do not try."""
+        self._shortages: dict[tuple[str, str | None], Paced] = {}
+        """By subscription and kind of pool. Once one is refused, those behind it do not try."""
         self.reports: dict[str, PoolReport] = {}
 
     async def work_through(self, pools: list[Reconciler]) -> None:
-        subscription, clock = pools[0].policy.resource.subscription, self._context.clock
-        waiting = in_order(filter(None, await asyncio.gather(*map(self._load, pools))), clock())
-        while waiting and subscription not in self._shortages:
+        now = self._context.clock()
+        waiting = in_order(filter(None, await asyncio.gather(*map(self._load, pools))), now)
+        while waiting := [turn for turn in waiting if not self._is_put_off(turn)]:
             group, waiting = waiting[:BATCH_SIZE], waiting[BATCH_SIZE:]
             await self._start(group)
-        for turn in waiting:
-            self.reports[turn.pool.name] = put_off(turn, self._shortages[subscription], clock())
+
+    def _is_put_off(self, turn: Turn) -> bool:
+        pool, short = turn.pool.policy.resource, self._shortages
+        if refusal := short.get((pool.subscription, None)) or short.get(
+            (pool.subscription, pool.type)
+        ):
+            self.reports[turn.pool.name] = put_off(turn, refusal, self._context)
+        return refusal is not None
 
     async def _load(self, pool: Reconciler) -> Turn | None:
         try:
@@ -120,8 +126,9 @@ class _Pass:
                 report = await pool.reconcile(look, await batch.reader(), self._pauses)
         except Paced as refusal:
             if refusal.limit.is_shared:
-                self._shortages[pool.policy.resource.subscription] = refusal
-            report = put_off(turn, refusal, self._context.clock())
+                kind = None if refusal.limit.is_arms else pool.policy.resource.type
+                self._shortages[pool.policy.resource.subscription, kind] = refusal
+            report = put_off(turn, refusal, self._context)
         except Exception as error:
             report = _failed(self._context, pool, error)
         finally:

@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from fleetwarden.cloud.pacer import Paced, Priority
 from fleetwarden.decide.attention import is_quiet
+from fleetwarden.engine.context import Context
 from fleetwarden.engine.reconcile import Reconciler
 from fleetwarden.model.action import Reason
 from fleetwarden.model.report import PoolReport
@@ -50,23 +51,31 @@ def in_order(turns: Iterable[Turn], now: datetime) -> list[Turn]:
     return [turn for pair in zip_longest(busy, overdue) for turn in pair if turn] + quiet
 
 
-def put_off(turn: Turn, refusal: Paced, now: datetime) -> PoolReport:
+def put_off(turn: Turn, refusal: Paced, context: Context) -> PoolReport:
     """The last decision stands, alerts and all, so that none of them seems to have cleared."""
-    pool, last = turn.pool, turn.state.last
+    pool, last, now = turn.pool, turn.state.last, context.clock()
     text = f"not read on this pass: {refusal.limit} is nearly used up"
-    if last is None:
-        reason = Reason(code="read_later", text=text)
-        return PoolReport(at=now, pool=pool.name, mode=pool.policy.mode, reasons=(reason,))
-    text += f"; the rest is as of {show_time(last.at)}"
-    reason = Reason(code="read_later", text=text, alert=now - last.at >= ALERT_AFTER)
-    return last.but(at=now, pool=pool.name, actions=(), events=(), reasons=(reason, *last.reasons))
+    text += f"; the rest is as of {show_time(last.at)}" if last else ""
+    reason = Reason(code="read_later", text=text, alert=bool(last and now - last.at >= ALERT_AFTER))
+    report = last or PoolReport(at=now, pool=pool.name, mode=pool.policy.mode)
+    return report.but(
+        at=now,
+        pool=pool.name,
+        # A plan has no later pass.
+        failed=not (last and context.acts) or report.failed or reason.alert,
+        actions=(),
+        events=(),
+        reasons=(reason, *report.reasons),
+    )
+
+
+def why_put_off(report: PoolReport) -> Reason | None:
+    return next((reason for reason in report.reasons if reason.code == "read_later"), None)
 
 
 def log_put_off(reports: Iterable[PoolReport]) -> None:
     """One line a pass, as none of it is journaled."""
-    later = {
-        each.pool: why for each in reports for why in each.reasons[:1] if why.code == "read_later"
-    }
+    later = {report.pool: why for report in reports if (why := why_put_off(report))}
     if later:
         pool = max(later, key=lambda name: later[name].alert)
         level, fields = (

@@ -27,9 +27,14 @@ class WakeUps:
             self._since_last_message.pop(pool, None)
             return await take_in()
 
-    async def wake(self, pool: str | None, reconcile: Callable[[], Awaitable[Reports]]) -> Reports:
-        """The outcome of a reconcile that began after the caller's message was stored."""
+    async def wake(
+        self,
+        pool: str | None,
+        reconcile: Callable[[], Awaitable[Reports]],
+        after: Reports | None = None,
+    ) -> Reports:
+        """The outcome of a reconcile that began after the caller's message, and after `after`."""
         async with self._turns[pool]:
-            if pool not in self._since_last_message:
+            if self._since_last_message.get(pool, after) is after:
                 self._since_last_message[pool] = await reconcile()
             return self._since_last_message[pool]

@@ -61,6 +61,11 @@ class Repair(Value):
     instance: Member
     powered_off: bool = False
 
+    @property
+    def verb(self) -> str:
+        """Azure's name for the step. One that is off cannot be restarted."""
+        return "start" if self.step is Step.RESTART and self.powered_off else self.step
+
     def __str__(self) -> str:
         return f"{self.step} {self.instance.name}"
 

@@ -1,5 +1,10 @@
-"""A share of one pass, which the timer hands to whichever worker is free."""
+"""A share of one pass, which the timer hands to whichever worker is free.
 
+A subscription is never split. Its limits allow fewer reads than one worker can make, and one worker
+can put all its pools in order, where several would only race for them.
+"""
+
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated
@@ -12,8 +17,8 @@ from fleetwarden.model.series import minute_of
 from fleetwarden.model.units import MINUTE, Time
 
 POOLS_A_BATCH = 50
-"""As many as one call for metrics takes."""
-MAX_BYTES = 16 * 1024
+"""Small subscriptions share a batch, up to this many pools."""
+MAX_BYTES = 64 * 1024
 STALE_AFTER = 5 * MINUTE
 
 
@@ -21,15 +26,21 @@ class Batch(Value):
     tick: Time
     number: Annotated[int, Field(ge=1)]
     """The same on every pass, for as long as the fleet is."""
-    pools: Annotated[tuple[str, ...], Field(max_length=POOLS_A_BATCH)]
+    subscriptions: Annotated[tuple[str, ...], Field(max_length=POOLS_A_BATCH)]
+    """The empty one has the pools that belong to none."""
 
 
 def in_batches(pools: Mapping[str, Policy], tick: datetime) -> list[Batch]:
-    """Neighbours share a subscription. Each minute another goes first, so none is always last."""
-    names = sorted(pools, key=lambda name: pools[name].resource.key)
+    """Each minute another goes first, so that none is always last."""
+    sizes = Counter(policy.resource.subscription for policy in pools.values())
+    shares: list[list[str]] = []
+    for subscription, size in sorted(sizes.items()):
+        if not shares or size + sum(sizes[each] for each in shares[-1]) > POOLS_A_BATCH:
+            shares.append([])
+        shares[-1].append(subscription)
     batches = [
-        Batch(tick=tick, number=number, pools=tuple(names[start : start + POOLS_A_BATCH]))
-        for number, start in enumerate(range(0, len(names), POOLS_A_BATCH), 1)
+        Batch(tick=tick, number=number, subscriptions=tuple(share))
+        for number, share in enumerate(shares, 1)
     ]
     first = minute_of(tick) % max(1, len(batches))
     return batches[first:] + batches[:first]

@@ -32,7 +32,7 @@ class Credentials:
 async def fetch_credentials(azure: Azure, cluster: str, now: datetime) -> Credentials:
     """A kubeconfig is only read: the program that it may name for signing in is never run."""
     try:
-        reply = as_json(await azure.post(f"{cluster}/listClusterUserCredential", AKS_API))
+        reply = as_json(await azure.write("POST", f"{cluster}/listClusterUserCredential", AKS_API))
     except CloudError as error:
         if error.failure.code == "AuthorizationFailed":
             raise Withheld(error.failure) from None

@@ -11,11 +11,11 @@ from dataclasses import replace
 from fleetwarden.cloud import polling
 from fleetwarden.cloud.access import Json
 from fleetwarden.cloud.errors import CloudError, make_failure, reading_reply
+from fleetwarden.cloud.pacer import Paced
 from fleetwarden.cloud.pools.driver import Driver
 from fleetwarden.cloud.pools.scale_set import ScaleSetDriver
 from fleetwarden.model.abilities import Abilities, MetricHome, Removal
 from fleetwarden.model.action import Grow, Lower, Repair
-from fleetwarden.model.care import Step
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import Snapshot
@@ -76,10 +76,9 @@ class NodeTypeDriver(Driver):
         return await self._resize(action.capacity)
 
     async def repair(self, action: Repair) -> str | None:
-        verb = "start" if action.step is Step.RESTART and action.powered_off else action.step
         # With no nodes named, the action would take every one.
         body = {"nodes": [action.instance.name], "force": False, "updateType": "ByUpgradeDomain"}
-        reply = await self._azure.write("POST", f"{self._resource}/{verb}", API, json=body)
+        reply = await self._azure.write("POST", f"{self._resource}/{action.verb}", API, json=body)
         return polling.poll_url(reply.headers)
 
     async def _members(self, backing: ResourceId) -> Snapshot:
@@ -87,6 +86,8 @@ class NodeTypeDriver(Driver):
         self._scale_set = ScaleSetDriver(policy, self._azure, self._autoscale, self._fleet)
         try:
             return await self._scale_set.observe()
+        except Paced:
+            raise
         except CloudError as error:
             message = f"its nodes are read from {backing}: {error.failure.message}"
             raise CloudError(error.failure.but(message=message)) from error

@@ -9,19 +9,15 @@ from azure.core import MatchConditions
 from azure.core.polling import AsyncLROPoller
 
 from fleetwarden.cloud import polling
-from fleetwarden.cloud.access import Azure, Json, as_json
+from fleetwarden.cloud.access import Json, as_json
 from fleetwarden.cloud.errors import CloudError, reading_reply
-from fleetwarden.cloud.pools import scale_set_health, scale_set_json
+from fleetwarden.cloud.maintenance import acknowledge_event
+from fleetwarden.cloud.pools import scale_set_details, scale_set_json
 from fleetwarden.cloud.pools.driver import Driver
 from fleetwarden.cloud.pools.scale_set_json import API
 from fleetwarden.model.action import Acknowledge, Grow, Remove, Repair
-from fleetwarden.model.care import Step
-from fleetwarden.model.checkup import ScaleSetSetup
 from fleetwarden.model.failure import Cause
-from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import Ownership, OwnRepairs, Snapshot
-
-ACKNOWLEDGE_API = {"api-version": "2023-10-01-preview"}
 
 # The poller is never run: the operation's URL is stored, and polled on later passes.
 _START_ONLY: dict[str, Any] = {"polling": False, "cls": lambda response, *_: response}
@@ -48,7 +44,7 @@ class ScaleSetDriver(Driver):
         if snapshot.upgrading is None:
             snapshot = replace(snapshot, upgrading=await self._is_upgrading())
         pool = self._resource
-        return await scale_set_health.with_each_protection(self._azure, pool, snapshot, ids)
+        return await scale_set_details.with_each_protection(self._azure, pool, snapshot, ids)
 
     async def grow(self, action: Grow) -> str | None:
         from azure.mgmt.compute.models import Sku, VirtualMachineScaleSetUpdate
@@ -78,12 +74,11 @@ class ScaleSetDriver(Driver):
     async def repair(self, action: Repair) -> str | None:
         # One instance's own route: the set's would hit every instance if its list went missing.
         compute, group = self._azure.compute(self._resource.subscription), self._resource.group
-        verb = "start" if action.step is Step.RESTART and action.powered_off else action.step
         if self._flexible:
-            begin = partial(getattr(compute.virtual_machines, f"begin_{verb}"), group)
+            begin = partial(getattr(compute.virtual_machines, f"begin_{action.verb}"), group)
         else:
             members = compute.virtual_machine_scale_set_vms
-            begin = partial(getattr(members, f"begin_{verb}"), group, self._resource.name)
+            begin = partial(getattr(members, f"begin_{action.verb}"), group, self._resource.name)
         with reading_reply():
             return await _poll_url(await begin(action.instance.id, **_START_ONLY))
 
@@ -116,11 +111,11 @@ class ScaleSetDriver(Driver):
     async def _with_health(self, snapshot: Snapshot) -> Snapshot:
         azure, pool = self._azure, self._resource
         if self._flexible and snapshot.health_source:
-            snapshot = await scale_set_health.with_each_health(azure, pool, snapshot)
+            snapshot = await scale_set_details.with_each_health(azure, pool, snapshot)
         if snapshot.own_repairs is not OwnRepairs.OFF and not self._flexible:
-            snapshot = await scale_set_health.with_repair_state(azure, pool, snapshot)
+            snapshot = await scale_set_details.with_repair_state(azure, pool, snapshot)
         if self._policy.needs_addresses:
-            snapshot = await scale_set_health.with_addresses(azure, pool, snapshot, self._flexible)
+            snapshot = await scale_set_details.with_addresses(azure, pool, snapshot, self._flexible)
         return snapshot
 
     async def _is_upgrading(self) -> bool:
@@ -132,16 +127,6 @@ class ScaleSetDriver(Driver):
             raise
         with reading_reply():
             return scale_set_json.is_rolling(upgrade)
-
-
-async def read_setup(azure: Azure, scale_set: ResourceId) -> ScaleSetSetup:
-    with reading_reply():
-        return scale_set_json.parse_setup(await azure.get(scale_set.path, API))
-
-
-async def acknowledge_event(azure: Azure, errand: Acknowledge) -> None:
-    event = f"{errand.resource}/providers/Microsoft.Maintenance/scheduledevents/{errand.event_id}"
-    await azure.post(f"{event}/acknowledge", ACKNOWLEDGE_API)
 
 
 async def _poll_url(poller: AsyncLROPoller[Any]) -> str | None:

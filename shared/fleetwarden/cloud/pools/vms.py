@@ -5,14 +5,13 @@ from dataclasses import replace
 from fleetwarden.cloud import polling
 from fleetwarden.cloud.access import Json
 from fleetwarden.cloud.errors import CloudError, make_failure, reading_reply
+from fleetwarden.cloud.maintenance import acknowledge_event
 from fleetwarden.cloud.pools import vms_json
 from fleetwarden.cloud.pools.driver import Driver
-from fleetwarden.cloud.pools.scale_set import acknowledge_event
-from fleetwarden.cloud.pools.scale_set_health import with_addresses
+from fleetwarden.cloud.pools.scale_set_details import with_addresses
 from fleetwarden.cloud.pools.scale_set_json import API
 from fleetwarden.model.abilities import Abilities, Removal
 from fleetwarden.model.action import Acknowledge, Member, Remove, Repair, Start
-from fleetwarden.model.care import Step
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.pool_resource import MAX_VMS, TaggedVms, VmList
 from fleetwarden.model.resource import ResourceId
@@ -59,8 +58,7 @@ class VmsDriver(Driver):
         return await self._post(member, "deallocate")
 
     async def repair(self, action: Repair) -> str | None:
-        starts = action.step is Step.RESTART and action.powered_off
-        return await self._post(action.instance, "start" if starts else action.step)
+        return await self._post(action.instance, action.verb)
 
     async def acknowledge(self, errand: Acknowledge) -> None:
         if errand.resource not in (self._resource, *self._members.values()):
@@ -107,5 +105,5 @@ class VmsDriver(Driver):
         )
 
     async def _post(self, member: Member, verb: str) -> str | None:
-        reply = await self._azure.post(f"{self._members[member.id.lower()]}/{verb}", API)
+        reply = await self._azure.write("POST", f"{self._members[member.id.lower()]}/{verb}", API)
         return polling.poll_url(reply.headers)

@@ -10,7 +10,7 @@ from fleetwarden.cloud.autoscale import list_settings, targeting
 from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.owners import AutoscaleSettings
 from fleetwarden.cloud.pools import Driver, driver_for
-from fleetwarden.cloud.pools.scale_set import read_setup
+from fleetwarden.cloud.pools.scale_set_details import read_setup
 from fleetwarden.cloud.signals import SignalReader
 from fleetwarden.decide import Decision, decide
 from fleetwarden.engine.context import Context

@@ -1,10 +1,11 @@
-"""The reads of a scale set that only health, repair, draining and removal need."""
+"""The reads of a scale set that not every pass needs."""
 
 from dataclasses import replace
 
 from fleetwarden.cloud.access import Azure, Json
 from fleetwarden.cloud.errors import CloudError, reading_reply
-from fleetwarden.cloud.pools.scale_set_json import API, is_protected, parse_health
+from fleetwarden.cloud.pools.scale_set_json import API, is_protected, parse_health, parse_setup
+from fleetwarden.model.checkup import ScaleSetSetup
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import Health, Instance, OwnRepairs, Phase, Snapshot
 
@@ -86,3 +87,8 @@ def parse_repair_state(view: Json) -> OwnRepairs:
         for service in view.get("orchestrationServices") or ()
     )
     return OwnRepairs.SUSPENDED if suspended else OwnRepairs.RUNNING
+
+
+async def read_setup(azure: Azure, scale_set: ResourceId) -> ScaleSetSetup:
+    with reading_reply():
+        return parse_setup(await azure.get(scale_set.path, API))
