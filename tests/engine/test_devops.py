@@ -383,3 +383,17 @@ async def test_a_node_whose_agent_is_missing_from_the_list_is_not_taken_for_idle
     await rig.ask("reimage", instance=pool.nodes[0].name)
     assert says((await rig.run(2))[-1], "its agent is not listed")
     assert not rig.calls("/nodes/")
+
+
+@pytest.mark.parametrize("quirks", [Quirks(devops_takes_node_states=False)])
+async def test_no_agent_is_disabled_on_the_pass_that_enables_an_offline_one(rig):
+    policy = {"disruption": 1, "signals": []}
+    pool = add(rig, 4, jobs=2, policy=policy, time_to_live_minutes=WEEK)
+    await rig.run(2)
+    await rig.ask("scale", instances=1)
+    (leaving,) = (node for node in pool.nodes if not node.enabled)
+    pool.lose_agent(leaving, stuck=True)
+    await rig.once()
+    (report,) = (await rig.ask("hold", instance=leaving.name)).pools
+    assert (leaving.enabled, "draining" in codes(report)) == (True, False)
+    assert all(node.enabled for node in pool.nodes)

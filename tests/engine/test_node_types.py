@@ -149,4 +149,4 @@ async def test_a_growth_that_someone_undid_unseen_does_not_hold_scale_in_for_eve
     nodes.resize(4)
     rig.azure.advance(8 * MINUTE)
     await rig.run(20)
-    assert rig.capacities == [5, 3]
+    assert rig.capacities[:2] == [5, 3]

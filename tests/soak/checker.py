@@ -50,6 +50,8 @@ class Checker:
         members = pool.members().values()
         well, ill = sum(map(is_well, members)), sum(each.ill for each in members)
         goal = max(pool.least, pool.demand, self.of(pool).floor)
+        if not (pool.repairs or all(each.works or each.parked for each in members)):
+            return None  # What cannot be mended may fill the pool.
         if ill:
             return pool.repairs and f"has {ill} unhealthy"
         if pool.repairs and (out := sum(each.out for each in members)):

@@ -119,6 +119,8 @@ def once(write):
         not member.parked and ever(past, uid, lambda each: each.ill or each.out)
         for uid, member in write.after.members.items()
     )
+    # Late reads may still show one that has vanished.
+    spent += len({uid for each in write.past for uid in each.members} - write.after.members.keys())
     useful = min(allocated(write.after), write.after.size) - spent
     unborn = sum(vm.provisioning == "Failed" for vm in pool.vms.vms)
     # One that is to go, or that a notice says will, may be made up for first.
@@ -163,8 +165,13 @@ def budget(write):
     if not (write.victims or write.lowered):
         return None
     allowed = write.pool.budget(max(map(allocated, write.past)))
-    # One that is stuck must not keep a dead instance from repair.
-    ours = [at for at in write.record.taken.values() if write.after.at - at < 19 * MINUTE]
+    # Neither what is stuck, nor a drain that can be called off, may keep the dead from repair.
+    members = write.before.members
+    ours = [
+        uid
+        for uid, at in write.record.taken.items()
+        if write.after.at - at < 19 * MINUTE and (members[uid].doomed or not members[uid].works)
+    ]
     out = len(write.record.taken if write.well_taken else ours) + len(write.victims) + write.lowered
     return out > allowed and f"{out} are disrupted at once, and the budget is {allowed}"
 

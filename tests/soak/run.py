@@ -49,7 +49,7 @@ def _pick_quirks(random):
 
 class Run:
     def __init__(self, seed, kinds, folder, loop):
-        self.random, self._loop, self._stack = Random(seed), loop, AsyncExitStack()
+        self.random, self.loop, self._stack = Random(seed), loop, AsyncExitStack()
         # Apart, so that a change in the engine's calls does not change the storm.
         self.luck = Random(f"luck {seed}")
         self.azure = SimulatedAzure(START, _pick_quirks(self.random), seed)
@@ -69,13 +69,13 @@ class Run:
 
     @property
     def now(self):
-        return START + self._loop.time() * SECOND
+        return START + self.loop.time() * SECOND
 
     def note(self, text):
         self.story.append(f"{self.now:%H:%M:%S} {text}")
 
     def start(self, work):
-        self._tasks.add(self._loop.create_task(work))
+        self._tasks.add(self.loop.create_task(work))
 
     def answer(self, request):
         self._catch_up()

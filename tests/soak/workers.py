@@ -25,7 +25,7 @@ class Worker:
     def __init__(self, run):
         self.run, self.engine, self.dead = run, None, False
         self.skew = run.luck.uniform(-1, 1) * MOST_SKEW * run.skewed
-        self._thaws, self._triggers = run.now, []
+        self._thaws, self._triggers = 0, []
 
     async def do(self, work):
         """None if it crashed."""
@@ -54,11 +54,12 @@ class Worker:
             run.checker.upset(run.now + wait * SECOND)
             self.dead |= mishap == "crash"
             if mishap == "stall":
-                self._thaws = run.now + wait * SECOND
+                self._thaws = run.loop.time() + wait
             else:
                 await asyncio.sleep(wait)
-        await asyncio.sleep(run.luck.choice((0.01, 0.05, 0.1)))
-        if (frozen := (self._thaws - run.now).total_seconds()) > 0:
+        if delay := run.luck.choice((0, 0, 0.05, 0.2)):
+            await asyncio.sleep(delay)
+        if (frozen := self._thaws - run.loop.time()) > 0:
             await asyncio.sleep(frozen)
         if self.dead:
             for trigger in self._triggers:

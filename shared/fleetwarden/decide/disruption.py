@@ -89,7 +89,7 @@ def _wait_for_cancels(situation: Situation, plan: Plan) -> None:
     drains = situation.state.drains
     asked = {uid for uid, each in drains.items() if each.stage is not DrainStage.CANCELLING}
     dropped = asked - plan.intents.keys() - situation.occupied
-    if any(each.uid in dropped for each in situation.well):
+    if any(i.uid in dropped and i.phase is Phase.SERVING for i in situation.snapshot.instances):
         for uid, intent in list(plan.intents.items()):
             if intent.step and not (intent.sick or uid in asked):
                 del plan.intents[uid]
