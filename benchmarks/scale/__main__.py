@@ -15,10 +15,10 @@ from typing import Any
 
 from benchmarks.scale.estate import Estate, serving
 from benchmarks.scale.quota import print_quota
-from benchmarks.scale.worker import BURST, Bench, Cost
+from benchmarks.scale.worker import BURST, HOST_AT_ONCE, Bench, Cost
 from fleetwarden.model.settings import Settings
 
-MEASURES = "pass", "baseline", "linear", "requests", "burst"
+MEASURES = "pass", "baseline", "linear", "batches", "requests", "burst"
 
 
 class Run:
@@ -82,6 +82,12 @@ def report_growth(run: Run, estate: Estate, whole: Cost) -> None:
     run.say(figure, "10", max(time, memory) <= 10)
 
 
+def report_batches(run: Run, estate: Estate) -> None:
+    cost = run.measure(estate, "batches")
+    outcome = f"{cost.calls['GetVMScaleSet']} pools read, {cost.calls['429']} throttled"
+    run.say(f"as batches: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB, {outcome}")
+
+
 def report_requests(run: Run, estate: Estate) -> None:
     waits = [1000 * each for each in run.measure(estate, "latencies")]
     p95 = quantiles(waits, n=20, method="inclusive")[-1]
@@ -90,7 +96,7 @@ def report_requests(run: Run, estate: Estate) -> None:
 
 
 def report_bursts(run: Run, estate: Estate) -> None:
-    for at_once in 8, BURST:
+    for at_once in HOST_AT_ONCE, BURST:
         cost, lost = run.measure(replace(estate, pools=1), "burst", at_once)
         writes, throttled = cost.calls["PATCH"], cost.calls["429"]
         figure = f"{cost.seconds:.0f} s, {lost} lost, {writes} writes, {throttled} throttled"
@@ -116,6 +122,8 @@ def main() -> bool:
             report_baseline(run, estate, steady)
         if "linear" in only:
             report_growth(run, estate, steady)
+    if "batches" in only:
+        report_batches(run, estate)
     if "requests" in only:
         report_requests(run, estate)
     if "burst" in only:

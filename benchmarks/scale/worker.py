@@ -21,6 +21,7 @@ from azure.core.pipeline.transport import AioHttpTransport
 
 from benchmarks.scale.estate import LATENCY_SECONDS, Estate
 from fleetwarden.engine import Engine, open_engine
+from fleetwarden.model.batch import in_batches
 from fleetwarden.model.envelope import Envelope
 from fleetwarden.model.place import is_url
 from fleetwarden.model.settings import Settings
@@ -29,6 +30,7 @@ from fleetwarden.store.folder import Folder
 
 REQUEST_EVERY_SECONDS = 0.25
 BURST = 1000
+HOST_AT_ONCE = 8
 
 
 @dataclass
@@ -73,6 +75,15 @@ class Bench:
                 costs.append(cost)
         return costs
 
+    async def batches(self) -> Cost:
+        """One tick's, all on one worker, as many at once as the Functions host allows."""
+        async with self._engine() as engine:
+            await self._timed(engine.run_pass())
+            batches = in_batches((await engine.source.current()).pools, self.now())
+            messages = [Envelope(each.model_dump_json().encode()) for each in batches]
+            _, cost = await self._timed(_deliver(engine.handle_batch, messages, HOST_AT_ONCE))
+        return cost
+
     async def latencies(self) -> list[float]:
         """From when each request was due until its write was sent, less Azure's latency."""
         reads: ContextVar[list[float]] = ContextVar("reads")
@@ -115,15 +126,9 @@ class Bench:
         requests += [
             self._request(pool, action="protect", instance=n) for n in range(BURST - steps)
         ]
-        turns = asyncio.Semaphore(at_once)
         async with self._engine() as engine:
-
-            async def deliver(request: Envelope) -> None:
-                async with turns:
-                    await engine.handle(request)
-
             await self._timed(engine.run_pass())
-            _, cost = await self._timed(*map(deliver, requests))
+            _, cost = await self._timed(_deliver(engine.handle, requests, at_once))
             await self._timed(engine.run_pass())
             policy = (await engine.source.current()).pools[pool]
             state = await engine.context.store.pool(policy.resource).read()
@@ -145,10 +150,10 @@ class Bench:
         body = json.dumps({"pool": pool, **fields}).encode()
         return Envelope(body, str(time.monotonic_ns()))
 
-    async def _timed(self, *work: Awaitable[Any]) -> tuple[Any, Cost]:
+    async def _timed(self, work: Awaitable[Any]) -> tuple[Any, Cost]:
         await self._tally(skip_seconds=60)
         started, cpu = time.monotonic(), time.process_time()
-        result, *_ = await asyncio.gather(*work)
+        result = await work
         seconds, cpu = time.monotonic() - started, time.process_time() - cpu
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
         return result, Cost(seconds, cpu, megabytes, await self._tally(skip_seconds=0))
@@ -160,3 +165,15 @@ class Bench:
         self._skipped = timedelta(seconds=answer["skipped"])
         calls, self._store_calls = self._store_calls, Counter()
         return calls + Counter(answer["calls"])
+
+
+async def _deliver(
+    handle: Callable[[Envelope], Awaitable[object]], messages: list[Envelope], at_once: int
+) -> None:
+    turns = asyncio.Semaphore(at_once)
+
+    async def deliver(message: Envelope) -> None:
+        async with turns:
+            await handle(message)
+
+    await asyncio.gather(*map(deliver, messages))

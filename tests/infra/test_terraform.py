@@ -128,13 +128,16 @@ async def test_a_pass_logs_the_line_whose_absence_is_alerted(planned, rig, caplo
 async def test_the_alert_on_failing_pools_tells_a_sound_pass_from_one_that_is_not(
     planned, rig, caplog
 ):
-    start, sound = re.findall(r'"(.+?)"', criteria_of(planned, "failing-pools")["query"])
+    start, sound, batch = re.findall(r'"(.+?)"', criteria_of(planned, "failing-pools")["query"])
     rig.add(2)
     with caplog.at_level("INFO", "fleetwarden"):
         await rig.tick()
         rig.configure("gone", resource=scale_set_id("gone"), instances={"min": 1, "max": 2})
         await rig.tick()
     assert [sound in line for line in caplog.messages if line.startswith(start)] == [True, False]
+    with caplog.at_level("INFO", "fleetwarden"):
+        rig.engine.watch.beat({}, 1, batch=12)
+    assert re.findall(batch, caplog.messages[-1]) == ["12"]
 
 
 def test_the_example_that_users_deploy_takes_every_input_of_the_module(planned):

@@ -22,6 +22,8 @@ from fleetwarden.model.units import SECOND
 PATIENCE_SECONDS = 10
 BULK_PATIENCE_SECONDS = 25
 FEWEST_SWEPT = 1000
+TURNS_OF_THE_LOOP = 8
+"""About what a request needs to take in one reply and send its next call."""
 
 T = TypeVar("T")
 
@@ -124,7 +126,8 @@ class Pacer:
         """Before work on the processor. One pool at a time does it, so a request waits for one."""
         if _priority.get() is not Priority.FOREMOST:
             async with self._processor:
-                await asyncio.sleep(0)
+                for _ in range(TURNS_OF_THE_LOOP):
+                    await asyncio.sleep(0)
 
     async def in_bulk(self, limit: Limit, calls: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         """For a read of each VM. Pools take turns, or a short quota would finish none of them."""

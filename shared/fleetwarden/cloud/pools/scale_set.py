@@ -31,8 +31,8 @@ class ScaleSetDriver(Driver):
         with reading_reply():
             scale_set = {"etag": reply.headers.get("etag"), **as_json(reply)}
             self._flexible = scale_set_json.is_flexible(scale_set)
-            members = await self._members()
-            snapshot = scale_set_json.parse_scale_set(scale_set, members)
+            # The list gets no name, which would keep its megabytes through the reads below.
+            snapshot = scale_set_json.parse_scale_set(scale_set, await self._members())
         if scale_set_json.upgrades_itself(scale_set) or len(snapshot.instances) > snapshot.capacity:
             with suppress(CloudError):  # It stays unknown, which holds scale-in.
                 snapshot = replace(snapshot, upgrading=await self._is_upgrading())
