@@ -89,10 +89,12 @@ def report_batches(run: Run, estate: Estate) -> None:
 
 
 def report_requests(run: Run, estate: Estate) -> None:
-    waits = [1000 * each for each in run.measure(estate, "latencies")]
-    p95 = quantiles(waits, n=20, method="inclusive")[-1]
-    figure = f"median {median(waits):.0f} ms, longest {max(waits):.0f}, 95th percentile {p95:.0f}"
+    waits = run.measure(estate, "latencies")
+    ours, at_most = ([1000 * each for each in column] for column in zip(*waits, strict=True))
+    p95, with_queue = (quantiles(each, n=20, method="inclusive")[-1] for each in (ours, at_most))
+    figure = f"median {median(ours):.0f} ms, longest {max(ours):.0f}, 95th percentile {p95:.0f}"
     run.say(f"request to write, {len(waits)} during a pass: {figure}", "250", p95 < 250)
+    run.say(f"95th percentile with the simulator's own queue: {with_queue:.0f} ms")
 
 
 def report_bursts(run: Run, estate: Estate) -> None:

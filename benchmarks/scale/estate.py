@@ -21,6 +21,7 @@ from fleetwarden.sim.messages import Response
 
 LATENCY_SECONDS = 0.1
 TARGET = 60
+REPLIED_AT = "x-replied-at"
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,14 @@ class _Azure(SimulatedAzure):
         return self._lists[url][1]
 
 
+async def _delay(reply: Response) -> None:
+    await asyncio.sleep(LATENCY_SECONDS)
+    reply.headers[REPLIED_AT] = str(time.monotonic())
+
+
 async def _serve(estate: Estate, parent: Connection) -> None:
     azure = _Azure(estate)
-    async with serve(azure, clock=azure.wall_time, latency_seconds=LATENCY_SECONDS) as endpoint:
+    async with serve(azure, clock=azure.wall_time, delay=_delay) as endpoint:
         parent.send(endpoint)
         await asyncio.Event().wait()
 

@@ -2,24 +2,22 @@
 
 import asyncio
 import json
-import re
 import resource
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
-from contextvars import ContextVar
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from functools import partial
 from random import Random
 from typing import Any
 from unittest.mock import patch
 
 import aiohttp
-from azure.core.pipeline.transport import AioHttpTransport
 
-from benchmarks.scale.estate import LATENCY_SECONDS, Estate
+from benchmarks.scale.estate import Estate
+from benchmarks.scale.latency import Stopwatch, Wait
 from fleetwarden.engine import Engine, open_engine
 from fleetwarden.model.batch import in_batches
 from fleetwarden.model.envelope import Envelope
@@ -84,40 +82,32 @@ class Bench:
             _, cost = await self._timed(_deliver(engine.handle_batch, messages, HOST_AT_ONCE))
         return cost
 
-    async def latencies(self) -> list[float]:
-        """From when each request was due until its write was sent, less Azure's latency."""
-        reads: ContextVar[list[float]] = ContextVar("reads")
-        writes: dict[str, float] = {}
-        send, endpoint = AioHttpTransport.send, str(self._settings.endpoint)
+    async def latencies(self) -> list[Wait]:
+        """Requests come for pools at random, for as long as a pass runs."""
+        watch = Stopwatch()
 
-        async def noting(transport: Any, request: Any, **options: Any) -> Any:
-            if request.method == "PATCH":  # The pass may be the one to send it.
-                writes.setdefault(re.split("[/?]", request.url)[-2], time.monotonic())
-            elif request.url.startswith(endpoint):
-                reads.get([]).append(time.monotonic())
-            return await send(transport, request, **options)
-
-        async def ask(engine: Engine, pool: str, due: float) -> float:
-            reads.set(ours := list[float]())
+        async def ask(engine: Engine, pool: str, due: float) -> Wait:
+            watch.start()
             await engine.handle(self._request(pool, action="scale", by=1))
-            while pool not in writes and not running.done():  # noqa: ASYNC110
-                await asyncio.sleep(LATENCY_SECONDS)
-            times = [*(at for at in ours if at < writes[pool]), writes[pool]]
-            return times[-1] - due - sum(min(LATENCY_SECONDS, b - a) for a, b in pairwise(times))
-
-        async with self._engine() as engine:
-            await self._timed(engine.run_pass())
-            with patch.object(AioHttpTransport, "send", noting):
-                running, asked = asyncio.create_task(engine.run_pass()), []
-                due = time.monotonic()
-                for pool in Random(0).sample(list(self.estate.ids), self.estate.pools):
-                    due += REQUEST_EVERY_SECONDS
-                    await asyncio.sleep(due - time.monotonic())
-                    if running.done():
-                        break
-                    asked.append(asyncio.create_task(ask(engine, pool, due)))
+            if pool not in watch.written:
                 await running
-                return await asyncio.gather(*asked)
+            return watch.stop(pool, due)
+
+        traced = partial(aiohttp.ClientSession, trace_configs=[watch.trace])
+        async with AsyncExitStack() as stack:
+            with patch.object(aiohttp, "ClientSession", traced):
+                engine = await stack.enter_async_context(self._engine())
+            await self._timed(engine.run_pass())
+            await self._tally(skip_seconds=60)
+            running, asked, due = asyncio.create_task(engine.run_pass()), [], time.monotonic()
+            for pool in Random(0).sample(list(self.estate.ids), self.estate.pools):
+                due += REQUEST_EVERY_SECONDS
+                await asyncio.sleep(due - time.monotonic())
+                if running.done():
+                    break
+                asked.append(asyncio.create_task(ask(engine, pool, due)))
+            await running
+            return await asyncio.gather(*asked)
 
     async def burst(self, at_once: int) -> tuple[Cost, int]:
         """Steps up to Azure's limit, and protections. Also gives how many had no effect."""

@@ -1,11 +1,18 @@
 """The pacer alone, in virtual time."""
 
 import asyncio
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
+from azure.core.pipeline.transport import AioHttpTransport
 
+from fleetwarden.cloud.access import Azure
+from fleetwarden.cloud.embargoes import Embargoes
 from fleetwarden.cloud.limits import arm_limit, limits_of
-from fleetwarden.cloud.pacer import Paced, Pacer, Priority, priority
+from fleetwarden.cloud.pacer import Paced, Pacer
+from fleetwarden.cloud.priority import Priority, priority
+from fleetwarden.model.settings import Settings
 from tests.rig import GROUP, START, scale_set_id
 from tests.soak.virtual_time import VirtualLoop
 
@@ -125,3 +132,18 @@ def test_the_buckets_of_finished_operations_are_forgotten(run, pacer):
 
     run(poll_many())
     assert 2 < len(pacer._buckets) < 1500
+
+
+def test_a_thousand_reads_of_one_pool_all_pass_the_gate_in_their_turn(run, monkeypatch):
+    async def answer(*_, **__):
+        return SimpleNamespace(status_code=200, headers={})
+
+    async def read_all():
+        azure = Azure(Settings(endpoint="http://127.0.0.1:9"), None, Embargoes(None), lambda: START)
+        with priority(Priority.ROUTINE):
+            await azure.read_each("sub-1", partial(azure.read, query={}), [GROUP] * 1000)
+        await azure.close()
+        return asyncio.get_running_loop().time()
+
+    monkeypatch.setattr(AioHttpTransport, "send", answer)
+    assert run(read_all()) == pytest.approx((1000 - 150) / 25, abs=0.1)

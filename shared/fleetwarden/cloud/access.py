@@ -22,6 +22,7 @@ from fleetwarden.cloud.errors import TRANSPORT_ERRORS, CloudError, make_failure,
 from fleetwarden.cloud.gate import TIMEOUT_SECONDS, Gate
 from fleetwarden.cloud.limits import arm_limit
 from fleetwarden.cloud.pacer import Pacer
+from fleetwarden.cloud.priority import Processor
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.settings import Settings
 
@@ -50,7 +51,7 @@ class Azure:
         clock: Callable[[], datetime],
     ) -> None:
         self.cloud = find_cloud(settings.cloud)
-        self.embargoes, self.pacer = embargoes, Pacer(clock)
+        self.embargoes, self._pacer, self.processor = embargoes, Pacer(clock), Processor()
         self._endpoint = settings.endpoint.rstrip("/") if settings.endpoint else None
         self._identity, self.clock = identity, clock
         session = aiohttp.ClientSession(
@@ -118,7 +119,7 @@ class Azure:
     ) -> list[R]:
         """For a `read` that makes one call, of which a pool needs many."""
         calls = [partial(read, item) for item in items]
-        return await self.pacer.in_bulk(arm_limit("GET", subscription), calls)
+        return await self._pacer.in_bulk(arm_limit("GET", subscription), calls)
 
     def compute(self, subscription: str) -> "ComputeManagementClient":
         # Slow to import, and most passes write nothing.
@@ -177,7 +178,7 @@ class Azure:
         steps = [
             policies.RequestIdPolicy(),
             policies.UserAgentPolicy(user_agent="fleetwarden"),
-            Gate(service, self.embargoes, self.pacer, self.clock),
+            Gate(service, self.embargoes, self._pacer, self.processor, self.clock),
             authorize,
         ]
         return {"policies": steps, "transport": self._transport}

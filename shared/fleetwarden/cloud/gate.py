@@ -24,6 +24,7 @@ from fleetwarden.cloud.errors import (
 )
 from fleetwarden.cloud.limits import limits_of
 from fleetwarden.cloud.pacer import Pacer
+from fleetwarden.cloud.priority import Processor
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.units import show_time
 
@@ -32,14 +33,19 @@ TIMEOUT_SECONDS = 30
 
 class Gate(AsyncHTTPPolicy[Any, Any]):
     def __init__(
-        self, service: str, embargoes: Embargoes, pacer: Pacer, clock: Callable[[], datetime]
+        self,
+        service: str,
+        embargoes: Embargoes,
+        pacer: Pacer,
+        processor: Processor,
+        clock: Callable[[], datetime],
     ) -> None:
         super().__init__()
-        self._service, self._embargoes, self._pacer, self._clock = service, embargoes, pacer, clock
+        self._service, self._embargoes, self._clock = service, embargoes, clock
+        self._pacer, self._processor = pacer, processor
 
     async def send(self, request: PipelineRequest[Any]) -> PipelineResponse[Any, Any]:
         scopes = Scopes.of(self._service, request.http_request.method, request.http_request.url)
-        await self._pacer.give_way()
         self._respect_embargoes(scopes)
         response = await self._exchange(request, scopes)
         reply = response.http_response
@@ -47,7 +53,7 @@ class Gate(AsyncHTTPPolicy[Any, Any]):
             # Azure DevOps asks for a wait even as it answers. From ARM that is advice to a poller.
             if self._service == "devops" and (until := retry_at(reply.headers, self._clock())):
                 await self._embargoes.impose(scopes.service, until)
-            await self._pacer.give_way()
+            await self._processor.wait_for_turn()  # For reading the reply.
             return response
         failure = from_reply(reply.status_code, reply.headers, reply.content, self._clock())
         if failure.retry_at:
@@ -69,6 +75,7 @@ class Gate(AsyncHTTPPolicy[Any, Any]):
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 corrections = await self._pacer.admit(limits)
+                await self._processor.wait_for_turn()
                 self._respect_embargoes(scopes)  # One may have come during the wait.
                 response = await self.next.send(request)
                 reply = response.http_response

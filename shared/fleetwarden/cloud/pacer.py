@@ -7,46 +7,21 @@ Compute's take minutes, so a call that finds one low is not made.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from enum import Enum
 from typing import TypeVar
 
 from fleetwarden.cloud.errors import CloudError, make_failure
 from fleetwarden.cloud.limits import Limit
+from fleetwarden.cloud.priority import Priority, current
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.units import SECOND
 
 PATIENCE_SECONDS = 10
 BULK_PATIENCE_SECONDS = 25
 FEWEST_SWEPT = 1000
-TURNS_OF_THE_LOOP = 8
-"""About what a request needs to take in one reply and send its next call."""
 
 T = TypeVar("T")
-
-
-class Priority(Enum):
-    """Its value is the share of a bucket that such a call leaves untouched."""
-
-    FOREMOST = 0.2
-    PRESSING = 0.25
-    ROUTINE = 0.4
-
-
-_priority = ContextVar("priority", default=Priority.FOREMOST)
-
-
-@contextmanager
-def priority(level: Priority) -> Iterator[None]:
-    """For the calls made inside, and by tasks started there."""
-    token = _priority.set(level)
-    try:
-        yield
-    finally:
-        _priority.reset(token)
 
 
 class Paced(CloudError):
@@ -67,7 +42,7 @@ class _Bucket:
     def wait(self) -> float:
         """The seconds until it has a token for a call of the present priority."""
         self._refill()
-        lacking = self.limit.size * _priority.get().value + 1 - self._tokens
+        lacking = self.limit.size * current.get().value + 1 - self._tokens
         return lacking / self.limit.per_second if lacking > 1e-6 else 0
 
     def take(self) -> Callable[[Mapping[str, str]], None]:
@@ -105,7 +80,6 @@ class _Bucket:
 class Pacer:
     def __init__(self, clock: Callable[[], datetime]) -> None:
         self._clock = clock
-        self._processor = asyncio.Lock()
         self._buckets: dict[Limit, _Bucket] = {}
         self._sweep_at = FEWEST_SWEPT
         self._queues: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -122,18 +96,11 @@ class Pacer:
                 raise bucket.refusal()
         return [bucket.take() for bucket in (arm, *compute)]
 
-    async def give_way(self) -> None:
-        """Before work on the processor. One pool at a time does it, so a request waits for one."""
-        if _priority.get() is not Priority.FOREMOST:
-            async with self._processor:
-                for _ in range(TURNS_OF_THE_LOOP):
-                    await asyncio.sleep(0)
-
     async def in_bulk(self, limit: Limit, calls: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         """For a read of each VM. Pools take turns, or a short quota would finish none of them."""
         if not calls:
             return []
-        bucket, turn = self._bucket(limit), self._bulk[limit, _priority.get()]
+        bucket, turn = self._bucket(limit), self._bulk[limit, current.get()]
         started: list[asyncio.Future[T]] = []
         try:
             async with asyncio.timeout(BULK_PATIENCE_SECONDS) as patience, turn:
@@ -150,7 +117,7 @@ class Pacer:
                 each.cancel()
 
     async def _wait_for(self, bucket: _Bucket) -> None:
-        queue = self._queues[bucket.limit, _priority.get()]
+        queue = self._queues[bucket.limit, current.get()]
         if queue.locked() or bucket.wait():
             try:
                 async with asyncio.timeout(PATIENCE_SECONDS), queue:

@@ -9,8 +9,8 @@ from http import HTTPStatus
 
 from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.network import NotAsked
-from fleetwarden.cloud.pacer import Priority, priority
 from fleetwarden.cloud.pools import Driver
+from fleetwarden.cloud.priority import Priority, priority
 from fleetwarden.decide import drain, notices, operations
 from fleetwarden.engine.context import Context
 from fleetwarden.model.action import (

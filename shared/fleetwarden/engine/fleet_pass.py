@@ -12,8 +12,9 @@ from contextlib import suppress
 from datetime import datetime
 
 from fleetwarden.cloud.owners import AutoscaleSettings
-from fleetwarden.cloud.pacer import Paced, Priority, priority
+from fleetwarden.cloud.pacer import Paced
 from fleetwarden.cloud.pools import driver_for
+from fleetwarden.cloud.priority import Priority, priority
 from fleetwarden.cloud.signals.batch import SignalBatch
 from fleetwarden.cloud.signals.metrics import BATCH_SIZE
 from fleetwarden.engine.context import Context
@@ -81,10 +82,9 @@ class _Pass:
             await self._start(group)
 
     def _is_put_off(self, turn: Turn) -> bool:
-        pool, short = turn.pool.policy.resource, self._shortages
-        if refusal := short.get((pool.subscription, None)) or short.get(
-            (pool.subscription, pool.type)
-        ):
+        pool = turn.pool.policy.resource
+        of_all = self._shortages.get((pool.subscription, None))
+        if refusal := of_all or self._shortages.get((pool.subscription, pool.type)):
             self.reports[turn.pool.name] = put_off(turn, refusal, self._context)
         return refusal is not None
 
@@ -92,7 +92,7 @@ class _Pass:
         try:
             async with self._places:
                 with priority(self._usual):
-                    await self._context.azure.pacer.give_way()
+                    await self._context.azure.processor.wait_for_turn()
                 turn = Turn(pool, *await pool.load(), self._usual)
         except Exception as error:
             self.reports[pool.name] = _failed(self._context, pool, error)

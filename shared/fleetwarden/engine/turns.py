@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import zip_longest
 
-from fleetwarden.cloud.pacer import Paced, Priority
+from fleetwarden.cloud.pacer import Paced
+from fleetwarden.cloud.priority import Priority
 from fleetwarden.decide.attention import is_quiet
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.reconcile import Reconciler
@@ -78,10 +79,6 @@ def log_put_off(reports: Iterable[PoolReport]) -> None:
     later = {report.pool: why for report in reports if (why := why_put_off(report))}
     if later:
         pool = max(later, key=lambda name: later[name].alert)
-        level, fields = (
-            logging.WARNING if later[pool].alert else logging.INFO,
-            {"pool": pool, "code": "read_later"},
-        )
-        log.log(
-            level, "%d put off, such as %s: %s", len(later), pool, later[pool].text, extra=fields
-        )
+        why, fields = later[pool], {"pool": pool, "code": "read_later"}
+        level = logging.WARNING if why.alert else logging.INFO
+        log.log(level, "%d put off, such as %s: %s", len(later), pool, why.text, extra=fields)

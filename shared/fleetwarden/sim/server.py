@@ -1,14 +1,13 @@
 """The simulated Azure on a loopback port."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
 
 from aiohttp import web
 
 from fleetwarden.sim.gateway import SimulatedAzure
-from fleetwarden.sim.messages import Request
+from fleetwarden.sim.messages import Request, Response
 
 HOST = "127.0.0.1"
 
@@ -18,7 +17,7 @@ async def serve(
     azure: SimulatedAzure,
     port: int = 0,
     clock: Callable[[], datetime] | None = None,
-    latency_seconds: float = 0,
+    delay: Callable[[Response], Awaitable[None]] | None = None,
 ) -> AsyncIterator[str]:
     """Yields the server's URL. With `clock`, time catches up with it before each request."""
 
@@ -33,8 +32,8 @@ async def serve(
             if incoming.transport:
                 incoming.transport.abort()
             return web.Response()
-        if latency_seconds:
-            await asyncio.sleep(latency_seconds)
+        if delay:
+            await delay(reply)
         return web.Response(status=reply.status, headers=reply.headers, body=reply.content or None)
 
     def url() -> str:
