@@ -120,3 +120,11 @@ async def test_a_wave_of_evictions_is_drained_although_it_uses_up_the_reads(rig,
     for notice in [web.preempt(vm.instance_id).relayed() for vm in web.vms]:
         await rig.deliver(notice)
     assert (bool(waits), len(hook.told("drain"))) == (True, 13)
+
+
+async def test_a_list_of_many_pages_starts_only_when_there_is_room_for_them_all(rig):
+    rig.azure.page_size = 1
+    rig.add(16)
+    reports = await rig.run(12)
+    assert 4 <= sum("read_later" not in codes(report) for report in reports) < 12
+    assert 429 not in {call.status for call in rig.azure.calls}

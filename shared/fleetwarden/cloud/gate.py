@@ -71,10 +71,10 @@ class Gate(AsyncHTTPPolicy[Any, Any]):
     ) -> PipelineResponse[Any, Any]:
         method, url = request.http_request.method, urlsplit(request.http_request.url)
         continued = "skiptoken" in url.query.lower()
-        limits = limits_of(method, url.path, continued=continued) if self._service == "arm" else []
+        limits = limits_of(method, url.path) if self._service == "arm" else []
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                corrections = await self._pacer.admit(limits)
+                corrections = await self._pacer.admit(limits, continued=continued)
                 await self._processor.wait_for_turn()
                 self._respect_embargoes(scopes)  # One may have come during the wait.
                 response = await self.next.send(request)

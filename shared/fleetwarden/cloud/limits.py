@@ -80,17 +80,14 @@ def arm_limit(method: str, subscription: str) -> Limit:
     return Limit(calls, subscription, *_ARM[calls])
 
 
-def limits_of(method: str, path: str, *, continued: bool = False) -> list[Limit]:
-    """Resource Manager's comes first.
-
-    A list that is `continued` meets only that, since pages that are given up waste all the rest.
-    """
+def limits_of(method: str, path: str) -> list[Limit]:
+    """Resource Manager's comes first."""
     path = path.lower()
     if not (subscription := _SUBSCRIPTION.match(path)):
         return []
     limits = [arm_limit(method, subscription[1])]
     group, _, rest = path.partition("/providers/microsoft.compute/")
-    if continued or not (found := _ROWS.fullmatch(f"{method} {rest}")):
+    if not (found := _ROWS.fullmatch(f"{method} {rest}")):
         return limits
     row = _COMPUTE[int(str(found.lastgroup).removeprefix("row"))]
     resource = path if rest.startswith("locations/") else "/".join([group, *rest.split("/")[:2]])

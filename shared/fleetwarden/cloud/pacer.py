@@ -38,16 +38,20 @@ class _Bucket:
         self.limit, self._clock = limit, clock
         self._tokens, self._corrected = float(limit.size), 0.0
         self._counted = self._times()
+        self._pages = 1
+        """Of one resource's last list. The next starts only if there is room for as many."""
 
     def wait(self) -> float:
         """The seconds until it has a token for a call of the present priority."""
         self._refill()
-        lacking = self.limit.size * current.get().value + 1 - self._tokens
+        size = self.limit.size
+        lacking = min(size - 1, size * current.get().value + self._pages) - self._tokens
         return lacking / self.limit.per_second if lacking > 1e-6 else 0
 
-    def take(self) -> Callable[[Mapping[str, str]], None]:
+    def take(self, continued: bool) -> Callable[[Mapping[str, str]], None]:
         """Gives what to tell the reply's headers to. They speak of this moment, not of theirs."""
         self._tokens -= 1
+        self._pages = self._pages + 1 if continued and not self.limit.is_shared else 1
         counted = self._tokens - self._corrected
 
         def correct(headers: Mapping[str, str]) -> None:
@@ -61,9 +65,9 @@ class _Bucket:
         return Paced(self.limit, self._clock() + max(1, self.wait()) * SECOND)
 
     def is_at_rest(self) -> bool:
-        """One resource's that is full again, and so no different from a new one."""
+        """One resource's that is full again, and so as good as a new one."""
         self._refill()
-        return not self.limit.is_shared and self._tokens >= self.limit.size
+        return not self.limit.is_shared and self._tokens >= self.limit.size and self._pages == 1
 
     def _refill(self) -> None:
         times = self._times()
@@ -85,16 +89,21 @@ class Pacer:
         self._queues: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
         self._bulk: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def admit(self, limits: Sequence[Limit]) -> list[Callable[[Mapping[str, str]], None]]:
-        """Takes a token from each, or from none. Gives those who want the reply's headers."""
+    async def admit(
+        self, limits: Sequence[Limit], *, continued: bool = False
+    ) -> list[Callable[[Mapping[str, str]], None]]:
+        """Takes a token from each, or from none. Gives those who want the reply's headers.
+
+        A list that is `continued` is let through, since giving it up would waste its first pages.
+        """
         if not limits:
             return []
         arm, *compute = map(self._bucket, limits)
         await self._wait_for(arm)
-        for bucket in compute:
+        for bucket in () if continued else compute:
             if bucket.wait():
                 raise bucket.refusal()
-        return [bucket.take() for bucket in (arm, *compute)]
+        return [bucket.take(continued) for bucket in (arm, *compute)]
 
     async def in_bulk(self, limit: Limit, calls: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         """For a read of each VM. Pools take turns, or a short quota would finish none of them."""

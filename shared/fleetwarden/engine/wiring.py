@@ -33,7 +33,7 @@ from fleetwarden.store.rehearsal import Rehearsal
 if TYPE_CHECKING:
     from fleetwarden.cloud.bus import Bus
 
-COLLECT_EVERY = 20_000, 2, 30
+COLLECT_EVERY = 10_000, 1, 100
 """By default each list of VMs sets off several garbage collections, which find nothing."""
 
 log = logging.getLogger(__name__)
