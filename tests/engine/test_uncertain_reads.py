@@ -165,3 +165,17 @@ async def test_a_list_that_stays_partial_after_a_growth_is_a_mismatch(rig):
     web.hidden = set()
     await rig.run(15)
     assert (rig.capacities, rig.deletes) == ([7], [])
+
+
+@pytest.mark.parametrize("quirks", [Quirks(writes_preempt=True, steps_update_the_set=True)])
+async def test_a_preempted_step_that_reads_do_not_show_yet_still_takes_the_budget(rig):
+    web = rig.add(5, policy=NO_SIGNALS | {"disruption": 1})
+    await rig.once()
+    web.read_lag = 3 * MINUTE
+    await rig.ask("reimage", instance="0")
+    await rig.ask("reimage", instance="1")
+    await rig.ask("scale", instances=6)
+    await rig.run(3)
+    assert rig.repairs == [("reimage", "0")]
+    await rig.run(12)
+    assert rig.repairs == [("reimage", "0"), ("reimage", "1")]

@@ -103,8 +103,9 @@ def _progress(operation: Operation, snapshot: Snapshot, now: datetime) -> Progre
     if isinstance(polled, Progress):
         # It may take effect all the same, so it is kept until the reads have had time to show that.
         preempted = polled.failure and polled.failure.cause is Cause.PREEMPTED
-        return Progress(done=True) if preempted and _switches(operation.action) else polled
-    if operation.poll_url and (polled is None or polled.cause is Cause.THROTTLED):
+        if not (preempted and isinstance(operation.action, Repair)):
+            return Progress(done=True) if preempted and _switches(operation.action) else polled
+    elif operation.poll_url and (polled is None or polled.cause is Cause.THROTTLED):
         return Progress(done=False)
     if isinstance(operation.action, Steer):
         return Progress(done=True)
