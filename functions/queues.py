@@ -5,14 +5,14 @@ import os
 import azure.functions as func
 
 from fleetwarden.model.envelope import Envelope
-from fleetwarden.model.settings import BUS, Settings
+from fleetwarden.model.settings import BUS, EVENTS_QUEUE, REQUESTS_QUEUE, Settings
 from functions.app_engine import app_engine
 
 blueprint = func.Blueprint()
 
 # Not Settings.load: a bad setting elsewhere would leave the app with no functions to report it.
-_REQUESTS = os.environ.get("FLEETWARDEN_REQUESTS_QUEUE", "").strip() or Settings.requests_queue
-_EVENTS = os.environ.get("FLEETWARDEN_EVENTS_QUEUE", "").strip() or Settings.events_queue
+_REQUESTS = os.environ.get(REQUESTS_QUEUE, "").strip() or Settings.requests_queue
+_EVENTS = os.environ.get(EVENTS_QUEUE, "").strip() or Settings.events_queue
 
 
 @blueprint.service_bus_queue_trigger(arg_name="message", queue_name=_REQUESTS, connection=BUS)

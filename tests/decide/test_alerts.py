@@ -21,6 +21,7 @@ MINUTES = {
     "x": ("web", {"reasons": [PINNED]}),
     ".": ("web", {}),
     "?": ("web", {"size": None}),
+    "l": ("web", {"reasons": [Reason(code="read_later", text="")]}),
     "r": ("renamed", {"reasons": [PINNED]}),
     "-": ("other", {}),
 }
@@ -43,6 +44,7 @@ def follow(minutes):
         pytest.param(("x" + "." * 19) * 9 + "." * 50, [0, 11, 20, 221], id="a slow flicker"),
         pytest.param(("x" + "." * 79) * 2, [0, 11, 80, 91], id="two apart"),
         pytest.param("x....." + "?" * 20 + "." * 11, [0, 36], id="unreadable"),
+        pytest.param("x." + "l" * 20 + ".", [0, 22], id="put off"),
         pytest.param("x" + "r" * 20, [0], id="renamed"),
         pytest.param("x" + "-" * 20, [0, 11], id="taken out of fleet.yaml"),
     ],

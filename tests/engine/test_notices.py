@@ -256,3 +256,13 @@ async def test_a_notice_that_names_every_instance_does_not_shrink_the_pool(rig):
     await rig.deliver({"resource": web.id, "event": event | {"Resources": names}})
     await rig.run(15)
     assert not rig.azure.writes
+
+
+async def test_a_notice_does_not_hide_a_mass_failure_from_repair(rig):
+    web = rig.add(5, policy=NO_SIGNALS, health_extension=True)
+    event = {"EventId": "A1", "EventType": "Redeploy", "EventStatus": "Started"}
+    names = [vm.name for vm in web.vms[1:]]
+    await rig.deliver({"resource": web.id, "event": event | {"Resources": names}})
+    web.false_alarm = True
+    await rig.run(14)
+    assert not rig.repairs

@@ -128,3 +128,10 @@ async def test_a_list_of_many_pages_starts_only_when_there_is_room_for_them_all(
     reports = await rig.run(12)
     assert 4 <= sum("read_later" not in codes(report) for report in reports) < 12
     assert 429 not in {call.status for call in rig.azure.calls}
+
+
+async def test_a_long_list_leaves_room_to_see_that_azures_repairs_are_suspended(rig):
+    rig.azure.page_size = 1
+    web = rig.add(14, health_extension=True, automatic_repairs="Replace")
+    web.repairs_suspended = True
+    assert "azure_repairs_suspended" in alerts(await rig.once())

@@ -122,3 +122,13 @@ async def test_each_pass_beats_even_if_a_pool_fails_but_no_message_or_plan_does(
     await rig.once()
     beats = [each for each in caplog.records if each.message.startswith("fleetwarden heartbeat")]
     assert [beat.failed for beat in beats] == [0, 1]
+
+
+async def test_an_alert_of_one_pass_alone_is_logged_and_counted(rig, caplog):
+    rig.add(4)
+    await rig.ask("pause")
+    await rig.ask("restart", instance="0", ttl="1m")
+    with caplog.at_level("INFO", "fleetwarden"):
+        await rig.run(2)
+    assert any(each.levelname == "WARNING" and "undone" in each.message for each in caplog.records)
+    assert any("alerting=1" in line for line in caplog.messages)

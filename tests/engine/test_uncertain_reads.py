@@ -5,7 +5,7 @@ import pytest
 from fleetwarden.sim import Fault, Quirks
 from fleetwarden.store.backend import StoreError
 from fleetwarden.store.folder import Folder
-from tests.rig import MINUTE, alerts, load
+from tests.rig import MINUTE, alerts, load, says
 
 NO_SIGNALS = {"signals": []}
 
@@ -177,5 +177,5 @@ async def test_a_preempted_step_that_reads_do_not_show_yet_still_takes_the_budge
     await rig.ask("scale", instances=6)
     await rig.run(3)
     assert rig.repairs == [("reimage", "0")]
-    await rig.run(12)
+    assert any(says(report, "reimage web_0 failed") for report in await rig.run(12))
     assert rig.repairs == [("reimage", "0"), ("reimage", "1")]

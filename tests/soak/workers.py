@@ -81,9 +81,8 @@ class Memory:
             if version != (self.blobs[key].version if key in self.blobs else None):
                 raise Conflict(f"{key} was changed by another worker")
             self.blobs[key] = Stored(data, str(int(version or 0) + 1))
-            return self.blobs[key].version
 
-        return await self._call(replace, writes=True)
+        await self._call(replace, writes=True)
 
     async def append(self, key, data, limit):
         def extend():

@@ -32,10 +32,15 @@ def entry(name, at=START):
     return RequestReport(at=at, id=name, status="rejected", detail="é")
 
 
+async def written(backend, key, data, version):
+    await backend.write(key, data, version)
+    return (await backend.read(key)).version
+
+
 async def test_a_write_needs_the_version_it_replaces(backend):
     assert await backend.read("a/b.json") is None
-    first = await backend.write("a/b.json", b"1", None)
-    second = await backend.write("a/b.json", b"2", first)
+    first = await written(backend, "a/b.json", b"1", None)
+    second = await written(backend, "a/b.json", b"2", first)
     for stale in None, first:
         with pytest.raises(Conflict):
             await backend.write("a/b.json", b"3", stale)
@@ -43,7 +48,7 @@ async def test_a_write_needs_the_version_it_replaces(backend):
 
 
 async def test_a_write_over_a_deleted_key_is_a_conflict(backend):
-    version = await backend.write("a.json", b"1", None)
+    version = await written(backend, "a.json", b"1", None)
     await backend.delete("a.json")
     with pytest.raises(Conflict):
         await backend.write("a.json", b"2", version)

@@ -7,8 +7,8 @@ twice. Here a call is sent once or not at all, and every failure becomes a Cloud
 import asyncio
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, Literal
+from urllib.parse import SplitResult, urlsplit
 
 from azure.core.exceptions import ClientAuthenticationError
 from azure.core.pipeline import PipelineRequest, PipelineResponse
@@ -70,11 +70,10 @@ class Gate(AsyncHTTPPolicy[Any, Any]):
         self, request: PipelineRequest[Any], scopes: Scopes
     ) -> PipelineResponse[Any, Any]:
         method, url = request.http_request.method, urlsplit(request.http_request.url)
-        continued = "skiptoken" in url.query.lower()
         limits = limits_of(method, url.path) if self._service == "arm" else []
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                corrections = await self._pacer.admit(limits, continued=continued)
+                corrections = await self._pacer.admit(limits, _page(url))
                 await self._processor.wait_for_turn()
                 self._respect_embargoes(scopes)  # One may have come during the wait.
                 response = await self.next.send(request)
@@ -90,3 +89,10 @@ class Gate(AsyncHTTPPolicy[Any, Any]):
         except TRANSPORT_ERRORS as error:
             message = str(error) or f"none within {TIMEOUT_SECONDS} seconds"
             raise CloudError(make_failure(Cause.UNKNOWN, "NoReply", message)) from error
+
+
+def _page(url: SplitResult) -> Literal["first", "later"] | None:
+    """Of a list of VMs."""
+    if not url.path.lower().endswith("/virtualmachines"):
+        return None
+    return "later" if "skiptoken" in url.query.lower() else "first"

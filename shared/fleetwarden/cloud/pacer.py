@@ -9,7 +9,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from fleetwarden.cloud.errors import CloudError, make_failure
 from fleetwarden.cloud.limits import Limit
@@ -38,20 +38,19 @@ class _Bucket:
         self.limit, self._clock = limit, clock
         self._tokens, self._corrected = float(limit.size), 0.0
         self._counted = self._times()
-        self._pages = 1
+        self.pages = 1
         """Of one resource's last list. The next starts only if there is room for as many."""
 
-    def wait(self) -> float:
-        """The seconds until it has a token for a call of the present priority."""
+    def wait(self, calls: int = 1) -> float:
+        """The seconds until it has room for so many calls of the present priority."""
         self._refill()
         size = self.limit.size
-        lacking = min(size - 1, size * current.get().value + self._pages) - self._tokens
+        lacking = min(size - 1, size * current.get().value + calls) - self._tokens
         return lacking / self.limit.per_second if lacking > 1e-6 else 0
 
-    def take(self, continued: bool) -> Callable[[Mapping[str, str]], None]:
+    def take(self) -> Callable[[Mapping[str, str]], None]:
         """Gives what to tell the reply's headers to. They speak of this moment, not of theirs."""
         self._tokens -= 1
-        self._pages = self._pages + 1 if continued and not self.limit.is_shared else 1
         counted = self._tokens - self._corrected
 
         def correct(headers: Mapping[str, str]) -> None:
@@ -67,7 +66,7 @@ class _Bucket:
     def is_at_rest(self) -> bool:
         """One resource's that is full again, and so as good as a new one."""
         self._refill()
-        return not self.limit.is_shared and self._tokens >= self.limit.size and self._pages == 1
+        return not self.limit.is_shared and self._tokens >= self.limit.size and self.pages == 1
 
     def _refill(self) -> None:
         times = self._times()
@@ -90,20 +89,23 @@ class Pacer:
         self._bulk: dict[tuple[Limit, Priority], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def admit(
-        self, limits: Sequence[Limit], *, continued: bool = False
+        self, limits: Sequence[Limit], page: Literal["first", "later"] | None = None
     ) -> list[Callable[[Mapping[str, str]], None]]:
         """Takes a token from each, or from none. Gives those who want the reply's headers.
 
-        A list that is `continued` is let through, since giving it up would waste its first pages.
+        A list's later `page` is let through, since giving it up would waste those before it.
         """
         if not limits:
             return []
         arm, *compute = map(self._bucket, limits)
         await self._wait_for(arm)
-        for bucket in () if continued else compute:
-            if bucket.wait():
+        for bucket in () if page == "later" else compute:
+            if bucket.wait(bucket.pages if page else 1):
                 raise bucket.refusal()
-        return [bucket.take(continued) for bucket in (arm, *compute)]
+        for bucket in compute:
+            if page and not bucket.limit.is_shared:
+                bucket.pages = 1 if page == "first" else bucket.pages + 1
+        return [bucket.take() for bucket in (arm, *compute)]
 
     async def in_bulk(self, limit: Limit, calls: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
         """For a read of each VM. Pools take turns, or a short quota would finish none of them."""

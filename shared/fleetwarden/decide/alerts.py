@@ -94,8 +94,8 @@ def _follow(
             detail=one_line("; ".join(texts))[:MAX_DETAIL],
         )
         return Episode(start=start, relapse=bool(episode and _is_recent(episode, now))), start
-    if episode is None:
-        return None, None
+    if episode is None or "read_later" in codes:
+        return episode, None
     if texts or report.size is None or codes & signs.hidden_by:
         return episode.but(clear_since=None), None
     episode = episode.but(start=episode.start.but(pool=report.pool, mode=report.mode))

@@ -21,6 +21,10 @@ OVER_SHARE = 0.4
 TRIAL_AFTER = 30 * MINUTE
 
 
+def is_mass_failure(ill: int, members: int) -> bool:
+    return (ill >= AT_LEAST and ill > OVER_SHARE * members) or ill >= members > 1
+
+
 def watch(
     policy: Policy,
     snapshot: Snapshot,
@@ -46,10 +50,7 @@ def watch(
     )
     # Our own stand-ins must not dilute the share until it closes.
     members = min(members, breaker.members)
-    if (
-        not (len(ill) >= AT_LEAST and len(ill) > OVER_SHARE * members)
-        and not len(ill) >= members > 1
-    ):
+    if not is_mass_failure(len(ill), members):
         return state.but(breaker=None)
 
     untried = [i for i in ill if not _is_tried(state, breaker, i.instance.uid)]

@@ -48,11 +48,13 @@ def answer(
     total, known = signal.is_total(policy.resource), state.coverage.get(signal.key)
     if not total and state.headcounts[-1].least == 0:
         text = f"{signal.label} has no serving instance to measure"
-        stranded = state.headcounts[-1].most == 0 and not _can_wake(policy)
+        doubted = state.headcounts[-1].most > 0  # Some may be at work, unmeasured.
+        text += ", so there is no scale-in" if doubted else ""
+        stranded = not (doubted or _can_wake(policy))
         text += ", and only instances.min or a request can bring one" if stranded else ""
         return Answer(
             Reason(code="signal_idle", text=text, alert=stranded and not policy.instances.min),
-            doubted=state.headcounts[-1].most > 0,  # Some may be at work, unmeasured.
+            doubted=doubted,
             coverage=known,
         )
     if absence := missing(reading, now):

@@ -118,6 +118,8 @@ def _hold(situation: Situation, patient: Patient, case: Case) -> tuple[str, str]
     held = breaker and not breaker.trusted_since and not untried
     if held or not (situation.permit.in_place and situation.permit.unasked):
         return "repair_held", "repair is held"
+    if situation.may_hide_mass_failure:
+        return "repair_held", "repair is held while so many under a notice are unhealthy too"
     if situation.snapshot.upgrading:
         return "upgrading", "repair waits for the rolling upgrade"
     if case.kept_until and now < case.kept_until and not (untried or is_blocked(situation)):

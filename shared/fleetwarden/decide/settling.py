@@ -113,7 +113,8 @@ def _progress(operation: Operation, snapshot: Snapshot, now: datetime) -> Progre
         return Progress(done=not _is_changing(operation.action, snapshot))
     if isinstance(operation.action, Repair):
         shown = _took_effect(operation.action, snapshot)
-        return Progress(done=not shown and now - operation.started >= READ_LAG)
+        done = not shown and now - operation.started >= READ_LAG
+        return polled if done and isinstance(polled, Progress) else Progress(done)
     # With no status to go by, the pool itself says whether it is still being changed.
     may_yet_show = now - operation.started < SEND_WITHIN + READ_LAG  # Or someone has undone it.
     if snapshot.updating or (may_yet_show and unseen_growth(operation, snapshot)):

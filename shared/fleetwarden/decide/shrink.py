@@ -93,7 +93,7 @@ def _is_held(situation: Situation, plan: Plan) -> bool:
         return True  # It has its own reason.
     if situation.snapshot.upgrading:
         plan.say("upgrading", "no scale-in during a rolling upgrade")
-    elif situation.snapshot.probe_problem:
+    elif situation.snapshot.probe_problem or situation.may_hide_mass_failure:
         plan.say("busy", "no scale-in while the instances' health is unknown")
     elif situation.census.extra or situation.census.arriving:
         plan.say("busy", "no scale-in while Azure is adding instances")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from fleetwarden.decide.breaker import is_mass_failure
 from fleetwarden.decide.census import Census
 from fleetwarden.decide.health import Patient
 from fleetwarden.decide.notices import Summons
@@ -13,7 +14,7 @@ from fleetwarden.decide.sizing import Sizing
 from fleetwarden.model.action import Action, Reason
 from fleetwarden.model.care import Step
 from fleetwarden.model.policy import Policy
-from fleetwarden.model.snapshot import Instance, Phase, Snapshot
+from fleetwarden.model.snapshot import Health, Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState
 
 
@@ -38,6 +39,15 @@ class Situation:
         """Serving, proven, and with no symptom."""
         ailing = {patient.instance.uid for patient in self.patients} | self.state.newborn.keys()
         return [each for each in self.census.having(Phase.SERVING) if each.uid not in ailing]
+
+    @cached_property
+    def may_hide_mass_failure(self) -> bool:
+        """A notice excuses its instances' ill health from the breaker, and it may be forged."""
+        if self.state.breaker or not self.summonses:
+            return False
+        running = [each for each in self.snapshot.instances if each.phase is Phase.SERVING]
+        ill = sum(Health.UNHEALTHY in (each.health, each.probe) for each in running)
+        return is_mass_failure(ill, len(running))
 
     @property
     def is_made_up(self) -> bool:

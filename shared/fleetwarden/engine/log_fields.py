@@ -13,6 +13,6 @@ def decision_fields(report: PoolReport, *, acting: bool) -> dict[str, object]:
         "actions": ",".join(action.kind for action in report.actions),
         "reasons": ",".join(reason.code for reason in report.reasons),
         "events": ",".join(event.code for event in report.events),
-        "alerts": ",".join(each.code for each in (*report.events, *report.reasons) if each.alert),
+        "alerts": ",".join(each.code for each in report.alerts),
     }
     return {name: value for name, value in fields.items() if value not in (None, "")}

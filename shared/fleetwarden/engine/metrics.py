@@ -25,7 +25,7 @@ class Metrics:
         for report in reports:
             pool = {"pool": report.pool, "mode": report.mode}
             self._failed.set(int(report.failed), pool)
-            self._alerts.set(sum(reason.alert for reason in report.reasons), pool)
+            self._alerts.set(len(report.alerts), pool)
             if report.wanted is not None:
                 self._wanted.set(report.wanted, pool)
             if report.size is not None:

@@ -16,7 +16,8 @@ from fleetwarden.cloud.signals import Readings, SignalReader
 from fleetwarden.decide import Decision, decide, operations
 from fleetwarden.engine.actor import Actor, Outcome
 from fleetwarden.engine.context import Context
-from fleetwarden.engine.record import Recorder, describe, summarise
+from fleetwarden.engine.record import Recorder
+from fleetwarden.engine.reports import describe, summarise
 from fleetwarden.engine.warm_start import WarmStarts
 from fleetwarden.model.decision_input import DecisionInput
 from fleetwarden.model.failure import Failure

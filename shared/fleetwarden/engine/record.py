@@ -1,62 +1,18 @@
-"""Puts a decision into words, and into the journal and the log when it is news."""
+"""Puts a decision into the journal and the log when it is news."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime
 
-from fleetwarden.decide import Decision
 from fleetwarden.engine.log_fields import decision_fields
 from fleetwarden.model.decision_input import DecisionInput
-from fleetwarden.model.policy import Policy
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.resource import ResourceId
-from fleetwarden.model.snapshot import Instance, Phase
 from fleetwarden.model.state import PoolState
 from fleetwarden.store import series
 from fleetwarden.store.backend import StoreError
 from fleetwarden.store.documents import Store
 
 log = logging.getLogger(__name__)
-
-
-def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> PoolReport:
-    census = decision.census
-    counts = census.counts.copy() if census else {}
-    if census and census.arriving:
-        counts[Phase.BOOTING] += census.arriving
-    return PoolReport(
-        at=now,
-        pool=name,
-        mode=policy.mode,
-        failed=census is None,
-        size=census.size if census else None,
-        wanted=decision.wanted,
-        counts={phase: counts[phase] for phase in Phase if counts.get(phase)},
-        zones=_by_zone(census.instances if census else ()),
-        actions=decision.actions,
-        reasons=decision.reasons,
-        events=decision.events,
-    )
-
-
-def _by_zone(instances: Sequence[Instance]) -> dict[str, dict[Phase, int]]:
-    counts = Counter((each.zone or "", each.phase) for each in instances)
-    return {
-        zone: {phase: counts[zone, phase] for phase in Phase if counts[zone, phase]}
-        for zone in sorted({zone for zone, _ in counts})
-    }
-
-
-def summarise(attempts: list[PoolReport]) -> PoolReport:
-    """One report for a pass that decided several times: all that it did, and why."""
-    telling = [each for each in attempts if each.actions] or attempts[-1:]
-    return telling[0].but(
-        failed=attempts[-1].failed,
-        actions=tuple(action for each in attempts for action in each.actions),
-        reasons=tuple(dict.fromkeys(reason for each in telling for reason in each.reasons)),
-        events=tuple(event for each in attempts for event in each.events),
-    )
 
 
 class Recorder:
@@ -74,8 +30,8 @@ class Recorder:
         except StoreError as error:  # The state holds the intent, and the log below has the why.
             log.error("%s: this decision is not in the journal: %s", report.pool, error)
         standing = {reason.code for reason in last.reasons if reason.alert} if last else set()
-        for reason in report.reasons:
-            if reason.alert and reason.code not in standing:
+        for reason in report.alerts:
+            if reason.code not in standing:
                 fields = {"pool": report.pool, "code": reason.code}
                 log.warning("%s: %s", report.pool, reason.text, extra=fields)
         doing = ", ".join(map(str, report.actions)) or "no change"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from fleetwarden.decide import decide
-from fleetwarden.engine.record import describe
+from fleetwarden.engine.reports import describe
 from fleetwarden.model.action import Reason
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.decision_input import DecisionInput, withhold_secrets

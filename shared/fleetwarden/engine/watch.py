@@ -56,7 +56,7 @@ class Watch:
         fields = {
             "pools": len(reports),
             "failed": sum(report.failed for report in reports.values()),
-            "alerting": sum(any(r.alert for r in report.reasons) for report in reports.values()),
+            "alerting": sum(bool(report.alerts) for report in reports.values()),
             "seconds": round(seconds, 2),
             **({"batch": batch} if batch else {}),
         }

@@ -30,6 +30,10 @@ class PoolReport(Value):
     events: tuple[Reason, ...] = ()
     """What was noticed on this pass alone."""
 
+    @property
+    def alerts(self) -> list[Reason]:
+        return [each for each in (*self.events, *self.reasons) if each.alert]
+
 
 class RequestReport(Value):
     kind: Literal["request"] = "request"

@@ -10,6 +10,8 @@ from fleetwarden.model.place import is_loopback, is_url
 
 BUS = "FLEETWARDEN_BUS"
 """The name of the Service Bus connection, shared with the trigger's binding."""
+REQUESTS_QUEUE = "FLEETWARDEN_REQUESTS_QUEUE"
+EVENTS_QUEUE = "FLEETWARDEN_EVENTS_QUEUE"
 BATCHES_QUEUE = "FLEETWARDEN_BATCHES_QUEUE"
 FAN_OUT_ABOVE = "FLEETWARDEN_FAN_OUT_ABOVE"
 NOTIFY_URL = "FLEETWARDEN_NOTIFY_URL"
@@ -22,8 +24,8 @@ _VARIABLES = {
     "state": "FLEETWARDEN_STATE",
     "cloud": "FLEETWARDEN_CLOUD",
     "endpoint": "FLEETWARDEN_ENDPOINT",
-    "requests_queue": "FLEETWARDEN_REQUESTS_QUEUE",
-    "events_queue": "FLEETWARDEN_EVENTS_QUEUE",
+    "requests_queue": REQUESTS_QUEUE,
+    "events_queue": EVENTS_QUEUE,
     "rejected_queue": "FLEETWARDEN_REJECTED_QUEUE",
     "batches_queue": BATCHES_QUEUE,
     "fan_out_above": FAN_OUT_ABOVE,

@@ -25,7 +25,7 @@ class Stored(NamedTuple):
 class Backend(Protocol):
     async def read(self, key: str) -> Stored | None: ...
 
-    async def write(self, key: str, data: bytes, version: str | None) -> str:
+    async def write(self, key: str, data: bytes, version: str | None) -> None:
         """Replaces `version`, or creates the key if that is None. Raises Conflict otherwise."""
 
     async def append(self, key: str, data: bytes, limit: int) -> bool:

@@ -32,14 +32,13 @@ class Container:
     async def read(self, key: str) -> Stored | None:
         return await _attempt(self._url, _download(self._blob(key)), "BlobNotFound")
 
-    async def write(self, key: str, data: bytes, version: str | None) -> str:
+    async def write(self, key: str, data: bytes, version: str | None) -> None:
         condition: dict[str, Any] = (
             {"etag": version, "match_condition": MatchConditions.IfNotModified} if version else {}
         )
         upload = self._blob(key).upload_blob(data, overwrite=bool(version), **condition)
-        if written := await _attempt(self._url, upload, *_LOST_THE_RACE):
-            return str(written["etag"])
-        raise Conflict(f"{key} was changed by another worker")
+        if not await _attempt(self._url, upload, *_LOST_THE_RACE):
+            raise Conflict(f"{key} was changed by another worker")
 
     async def append(self, key: str, data: bytes, limit: int) -> bool:
         blob = self._blob(key)

@@ -26,13 +26,12 @@ class Folder:
         with self._as_store_errors():
             return _read(self._root / key)
 
-    async def write(self, key: str, data: bytes, version: str | None) -> str:
+    async def write(self, key: str, data: bytes, version: str | None) -> None:
         async with self._locked(key) as path:
             current = _read(path)
             if (current.version if current else None) != version:
                 raise Conflict(f"{key} was changed by another worker")
             _replace(path, data)
-        return _version(data)
 
     async def append(self, key: str, data: bytes, limit: int) -> bool:
         async with self._locked(key) as path:
@@ -77,7 +76,7 @@ def _read(path: Path) -> Stored | None:
         data = path.read_bytes()
     except FileNotFoundError:
         return None
-    return Stored(data, _version(data))
+    return Stored(data, hashlib.sha256(data).hexdigest())
 
 
 def _replace(path: Path, data: bytes) -> None:
@@ -98,7 +97,3 @@ def _extend(path: Path, data: bytes, limit: int) -> bool:
         file.seek(max(0, size - 1))
         file.write(data if file.read(1) in (b"", b"\n") else b"\n" + data)
     return True
-
-
-def _version(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

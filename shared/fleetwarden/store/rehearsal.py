@@ -11,11 +11,10 @@ class Rehearsal:
     async def read(self, key: str) -> Stored | None:
         return self._written.get(key) or await self._real.read(key)
 
-    async def write(self, key: str, data: bytes, version: str | None) -> str:
+    async def write(self, key: str, data: bytes, version: str | None) -> None:
         if key in self._written and self._written[key].version != version:
             raise Conflict(f"{key} was changed")
         self._written[key] = Stored(data, f"{version}+")
-        return self._written[key].version
 
     async def append(self, key: str, data: bytes, limit: int) -> bool:
         return True
