@@ -179,3 +179,15 @@ async def test_a_preempted_step_that_reads_do_not_show_yet_still_takes_the_budge
     assert rig.repairs == [("reimage", "0")]
     assert any(says(report, "reimage web_0 failed") for report in await rig.run(12))
     assert rig.repairs == [("reimage", "0"), ("reimage", "1")]
+
+
+@pytest.mark.parametrize("quirks", [Quirks(failed_growth_leaves_vms=False)])
+async def test_an_eviction_does_not_hide_a_failed_growth_whose_reply_was_lost(rig):
+    web = rig.add(3, policy=NO_SIGNALS, spot="Delete")
+    web.fail_growth = "AllocationFailed"
+    rig.azure.inject(Fault("PATCH", drop=True, applied=True, times=1))
+    await rig.ask("scale", instances=5)
+    web.evict("0")
+    web.fail_growth = None
+    await rig.run(15)
+    assert len(web.serving) == 5

@@ -52,6 +52,9 @@ class Checker:
         goal = max(pool.least, pool.demand, self.of(pool).floor)
         if not (pool.repairs or all(each.works or each.parked for each in members)):
             return None  # What cannot be mended may fill the pool.
+        reimaged = (each for uid, each in pool.members().items() if uid in self.of(pool).reimaged)
+        if pool.owned and any(each.ill for each in reimaged):
+            return None  # Only a replacement is left to try, and that is its owner's to make.
         if ill:
             return pool.repairs and f"has {ill} unhealthy"
         if pool.repairs and (out := sum(each.out for each in members)):
@@ -82,6 +85,7 @@ class Checker:
             write.record.restarts[uid] += uid in write.well
         if write.repairs and taken:
             write.record.repaired |= taken
+            write.record.reimaged |= taken.keys() if write.call[0].endswith("/reimage") else set()
             write.record.steps[write.call] = self.azure.now
 
     def _check_held_back(self, request):

@@ -52,6 +52,10 @@ def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolSta
             still_open.append(operation)
         elif operation.stage in _UNANSWERED:
             events.append(_lost(operation.action))
+            if isinstance(operation.action, Grow) and snapshot.failed:
+                # An eviction since then can lower the capacity, and so hide that it was written.
+                gap = max(0, snapshot.capacity - len(snapshot.instances))
+                state = state.but(unborn=min(gap, state.unborn + operation.action.count))
         elif isinstance(operation.action, Grow):
             # After a growth that succeeded, the same gap is a partial list.
             failed = operation.stage is Stage.FAILED or snapshot.failed
