@@ -194,3 +194,19 @@ async def test_a_change_between_missed_passes_is_not_taken_for_more_load(rig):
     rig.azure.advance(6 * MINUTE)
     await rig.once()
     assert rig.capacities == []
+
+
+async def test_a_saturated_signal_from_a_few_instances_removes_none_of_the_rest(rig):
+    web = rig.add(8, needs=8, policy={"scale_in": {"after": "0s"}, "repair": False})
+    await rig.once()
+    event = {"EventId": "A1", "EventType": "Reboot", "EventStatus": "Started"}
+    away = web.vms[2:]
+    notice = event | {"Resources": [vm.name for vm in away]}
+    await rig.deliver({"resource": web.id, "event": notice})
+    for vm in away:
+        vm.outages += 1
+    await rig.run(9)
+    for vm in away:
+        vm.outages -= 1
+    await rig.run(6)
+    assert not rig.deletes

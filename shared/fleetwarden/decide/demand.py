@@ -99,13 +99,16 @@ def answer(
         f"{signal.label} is {round(busiest.value, 2):,.12g}{across}: "
         f"work for {load(busiest, count):,.2f} at {signal.target:,.12g} each"
     )
+    # A metric at its ceiling gives only the least that is needed, so none can be spared.
+    pegged = any(is_pegged(signal, point.value, policy) for point in recent)
+    present = state.headcounts[-1].most if pegged else 0
     return Answer(
         _doubt(signal, problem, reading, state, now)
         if problem
         else Reason(code="signal", text=text),
         need=kept(busiest, count) if fresh else 0,
-        low=max(kept(point, heads[point].least) for point in recent),
-        high=max(kept(point, heads[point].most) for point in recent),
+        low=max(present, *(kept(point, heads[point].least) for point in recent)),
+        high=max(present, *(kept(point, heads[point].most) for point in recent)),
         doubted=bool(problem),
         loads={
             floor_time(point.start + delay): kept(point, heads[point].least) for point in points

@@ -19,9 +19,9 @@ def plan_unavoidable(situation: Situation, plan: Plan) -> None:
         notice, event = summons.notice, summons.notice.event
         begun = notice.acknowledged or event.status is not EventStatus.SCHEDULED
         names = ", ".join(each.name for each in instances[:5])
-        plan.say(
-            "notice", f"Azure's {event.type} of {names} is under way" if begun else _why(summons)
-        )
+        if instances or not begun:
+            text = f"Azure's {event.type} of {names} is under way" if begun else _why(summons)
+            plan.say("notice", text)
         if notice.retry_at:
             plan.say(
                 "not_acknowledged",
