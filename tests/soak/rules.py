@@ -44,7 +44,7 @@ class Write:
         self.doomed = [
             uid
             for uid, was in self.before.members.items()
-            if self.after.members[uid].doomed and not (was.doomed or self.lowered)
+            if self.after.members[uid].doomed and not (was.doomed or self.lowered or steers)
         ]
 
     @cached_property
