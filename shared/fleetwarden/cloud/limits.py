@@ -35,7 +35,6 @@ _COMPUTE = (
     _Row("VM deallocations", rf"POST {_VM}/deallocate", None, 500),
     _Row("VM repairs", rf"POST {_VM}/\w+", None, 500),
 )
-_ROWS = re.compile("|".join(f"(?P<row{n}>{row.pattern})" for n, row in enumerate(_COMPUTE)))
 _SUBSCRIPTION = re.compile(r"/subscriptions/([^/]+)")
 
 
@@ -87,9 +86,9 @@ def limits_of(method: str, path: str) -> list[Limit]:
         return []
     limits = [arm_limit(method, subscription[1])]
     group, _, rest = path.partition("/providers/microsoft.compute/")
-    if not (found := _ROWS.fullmatch(f"{method} {rest}")):
+    row = next((row for row in _COMPUTE if re.fullmatch(row.pattern, f"{method} {rest}")), None)
+    if row is None:
         return limits
-    row = _COMPUTE[int(str(found.lastgroup).removeprefix("row"))]
     resource = path if rest.startswith("locations/") else "/".join([group, *rest.split("/")[:2]])
     return limits + [
         Limit(row.calls, owner, refill * _MINUTES_TO_FILL, refill / 60)

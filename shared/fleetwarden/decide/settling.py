@@ -36,6 +36,7 @@ def is_unconfirmed(operation: Operation, snapshot: Snapshot, now: datetime) -> b
 def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolState, list[Reason]]:
     """Moves each open operation on, by what Azure now says."""
     events, still_open = [], []
+    gap = max(0, snapshot.capacity - len(snapshot.instances))
     for operation in state.operations:
         if operation.stage in _UNANSWERED:
             operation = operation.but(stage=_judge_unanswered(operation, snapshot, now))
@@ -54,12 +55,11 @@ def settle(state: PoolState, snapshot: Snapshot, now: datetime) -> tuple[PoolSta
             events.append(_lost(operation.action))
             if isinstance(operation.action, Grow) and snapshot.failed:
                 # An eviction since then can lower the capacity, and so hide that it was written.
-                gap = max(0, snapshot.capacity - len(snapshot.instances))
                 state = state.but(unborn=min(gap, state.unborn + operation.action.count))
         elif isinstance(operation.action, Grow):
             # After a growth that succeeded, the same gap is a partial list.
             failed = operation.stage is Stage.FAILED or snapshot.failed
-            state = state.but(unborn=max(0, snapshot.capacity - len(snapshot.instances)) * failed)
+            state = state.but(unborn=gap if failed else 0)
     return state.but(operations=tuple(still_open)), events
 
 

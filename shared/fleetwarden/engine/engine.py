@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from datetime import datetime
 from functools import partial
 
 from fleetwarden.config.event_body import NotForUs, looks_like_an_event
@@ -42,7 +43,9 @@ class Engine:
 
     async def tick(self) -> None:
         """The timer's work: a pass, or for a large fleet the handing out of its batches."""
-        if self.mail.batches and self.mail.fans_out(fleet := await self.source.current()):
+        started, stopwatch = self.context.clock(), time.monotonic()
+        fleet = await self.source.current()
+        if self.mail.fans_out(fleet):
             try:
                 await self.mail.hand_out(in_batches(fleet.pools, self.context.clock()))
             except BusError as error:
@@ -50,12 +53,16 @@ class Engine:
             else:
                 await self._prune_journal(fleet)
                 return
-        await self.run_pass()
+        await self._pass_over(fleet, None, started, stopwatch)
 
     async def run_pass(self, message: Envelope | None = None) -> FleetReport:
         """Reconciles every pool, after taking in `message` if there is one."""
         started, stopwatch = self.context.clock(), time.monotonic()
-        fleet = await self.source.current()
+        return await self._pass_over(await self.source.current(), message, started, stopwatch)
+
+    async def _pass_over(
+        self, fleet: Fleet, message: Envelope | None, started: datetime, stopwatch: float
+    ) -> FleetReport:
         open_letter = open_event if message and looks_like_an_event(message.body) else open_request
         letter = open_letter(message, started) if message else None
         report = await take_in(self.context, letter, fleet) if letter else None

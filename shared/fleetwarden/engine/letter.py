@@ -33,7 +33,7 @@ def open_batch(envelope: Envelope, now: datetime) -> Batch | Letter:
         return Batch.model_validate_json(envelope.body[:MAX_BYTES])
     except ValidationError:
         problem = BadRequest("the batches queue takes only the timer's batches")
-        return Letter(_id_or_hash(envelope.id, envelope), envelope.enqueued or now, None, problem)
+        return _unreadable(envelope, now, problem)
 
 
 def open_event(envelope: Envelope, now: datetime) -> Letter:
@@ -41,7 +41,7 @@ def open_event(envelope: Envelope, now: datetime) -> Letter:
     try:
         event = parse_event(envelope.body)
     except BadRequest as error:
-        return Letter(_id_or_hash(envelope.id, envelope), envelope.enqueued or now, None, error)
+        return _unreadable(envelope, now, error)
     known_as = event.id if isinstance(event, VmEvent) else _id_or_hash(envelope.id, envelope)
     return Letter(known_as, envelope.enqueued or now, None, event)
 
@@ -65,6 +65,10 @@ def open_request(envelope: Envelope, now: datetime) -> Letter:
         reply_to=reply_to.strip() if isinstance(reply_to, str) else envelope.reply_to,
         content=request,
     )
+
+
+def _unreadable(envelope: Envelope, now: datetime, problem: BadRequest) -> Letter:
+    return Letter(_id_or_hash(envelope.id, envelope), envelope.enqueued or now, None, problem)
 
 
 def _id_or_hash(given: object, envelope: Envelope) -> str:
