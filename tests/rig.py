@@ -137,14 +137,16 @@ class Rig:
     def acknowledged(self):
         return [c.path.split("/")[-2] for c in self.azure.writes if c.path.endswith("/acknowledge")]
 
-    async def deliver(self, body):
+    async def deliver(self, body, trusted=False):
+        """To the events queue or, if `trusted`, to Event Grid's own."""
         self.engine = self.engine or await self.worker()
         message = Envelope(json.dumps(body).encode(), None, self.azure.now)
-        return await self.engine.handle_event(message)
+        handle = self.engine.handle_event_grid if trusted else self.engine.handle_event
+        return await handle(message)
 
     async def forward_event_grid(self):
         while self.azure.event_grid:
-            await self.deliver(self.azure.event_grid.pop(0))
+            await self.deliver(self.azure.event_grid.pop(0), trusted=True)
 
     def calls(self, text):
         return [call for call in self.azure.calls if text.lower() in call.path.lower()]

@@ -92,6 +92,7 @@ def _event(resource: object, event: object, raised: object, *, from_event_grid: 
             not_before=_time(fields.get("notbefore")),
             raised=_time(raised),
             from_event_grid=from_event_grid,
+            by_platform=str(fields.get("eventsource")).lower() == "platform",
         )
     except ValueError as error:
         raise BadRequest(f"the event is unusable: {one_line(str(error))[:200]}") from None

@@ -13,7 +13,13 @@ from fleetwarden.engine.fleet_source import FleetSource
 from fleetwarden.engine.messages.coalesce import Coalescer, Reports
 from fleetwarden.engine.messages.intake import pool_of, reject, store_message
 from fleetwarden.engine.messages.outbox import Queues
-from fleetwarden.engine.messages.parse import Message, decode_batch, decode_event, decode_request
+from fleetwarden.engine.messages.parse import (
+    Message,
+    decode_batch,
+    decode_event,
+    decode_event_grid,
+    decode_request,
+)
 from fleetwarden.engine.scheduler import BatchWorker, reconcile_pools, why_postponed
 from fleetwarden.engine.telemetry import Telemetry
 from fleetwarden.model.base import BusError, ConfigError
@@ -84,6 +90,11 @@ class Engine:
         """The same for the events queue. VMs can send to it, so it accepts no requests."""
         message = decode_event(envelope, self.context.clock())
         return await self._process(envelope, message, self.queues.events)
+
+    async def handle_event_grid(self, envelope: Envelope) -> RequestReport | None:
+        """The same for Event Grid's own queue. No VM can send to it, so its events are trusted."""
+        message = decode_event_grid(envelope, self.context.clock())
+        return await self._process(envelope, message, self.queues.event_grid or self.queues.events)
 
     async def handle_batch(self, envelope: Envelope) -> None:
         batch = decode_batch(envelope, self.context.clock())

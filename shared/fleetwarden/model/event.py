@@ -41,4 +41,8 @@ class VmEvent(Value):
     not_before: Time | None = None
     raised: Time | None = None
     from_event_grid: bool = False
-    """Otherwise an agent in the VM relayed it, and approves it there."""
+    """It has Event Grid's shape, so we acknowledge it. Otherwise an agent approves it in the VM."""
+    trusted: bool = False
+    """It came by a route that no VM can send to. Nothing in a message's body sets this."""
+    by_platform: bool = False
+    """Its EventSource is Platform, not User."""

@@ -12,6 +12,7 @@ BUS = "FLEETWARDEN_BUS"
 """The name of the Service Bus connection, shared with the trigger's binding."""
 REQUESTS_QUEUE = "FLEETWARDEN_REQUESTS_QUEUE"
 EVENTS_QUEUE = "FLEETWARDEN_EVENTS_QUEUE"
+EVENT_GRID_QUEUE = "FLEETWARDEN_EVENT_GRID_QUEUE"
 BATCHES_QUEUE = "FLEETWARDEN_BATCHES_QUEUE"
 FAN_OUT_ABOVE = "FLEETWARDEN_FAN_OUT_ABOVE"
 NOTIFY_URL = "FLEETWARDEN_NOTIFY_URL"
@@ -26,6 +27,7 @@ _VARIABLES = {
     "endpoint": "FLEETWARDEN_ENDPOINT",
     "requests_queue": REQUESTS_QUEUE,
     "events_queue": EVENTS_QUEUE,
+    "event_grid_queue": EVENT_GRID_QUEUE,
     "rejected_queue": "FLEETWARDEN_REJECTED_QUEUE",
     "batches_queue": BATCHES_QUEUE,
     "fan_out_above": FAN_OUT_ABOVE,
@@ -58,6 +60,7 @@ class Settings:
     endpoint: str | None = None
     requests_queue: str = "fleetwarden-requests"
     events_queue: str = "fleetwarden-events"
+    event_grid_queue: str | None = None
     rejected_queue: str = "fleetwarden-rejected"
     batches_queue: str | None = None
     fan_out_above: str = "200"
@@ -103,9 +106,11 @@ class Settings:
 
     def _check_queues(self) -> None:
         queues = [self.requests_queue, self.events_queue, self.rejected_queue]
-        queues += filter(None, [self.batches_queue])
+        queues += filter(None, [self.event_grid_queue, self.batches_queue])
         if len({queue.lower() for queue in queues}) < len(queues):
-            raise ConfigError("the requests, events, rejected and batches queues must differ")
+            raise ConfigError(
+                "the requests, events, Event Grid, rejected and batches queues must differ"
+            )
         if not re.fullmatch("[0-9]{1,9}", self.fan_out_above):
             raise ConfigError(f"{FAN_OUT_ABOVE} must be a number of pools, such as 200")
 

@@ -30,6 +30,7 @@ class Queues:
     def __init__(self, bus: "Bus | None", settings: Settings) -> None:
         self._bus = bus
         self.requests, self.events = settings.requests_queue, settings.events_queue
+        self.event_grid = settings.event_grid_queue
         self._rejected = settings.rejected_queue
         self.batches = settings.batches_queue if bus else None
         self._fan_out_above = int(settings.fan_out_above)
@@ -73,7 +74,8 @@ class Queues:
         """A reply that cannot be sent does not undo its request."""
         if not (queue and self._bus):
             return
-        inboxes = (each.lower() for each in (self.requests, self.events, self.batches) if each)
+        ours = self.requests, self.events, self.event_grid, self.batches
+        inboxes = (each.lower() for each in ours if each)
         if queue.lower() in inboxes or not re.fullmatch(QUEUE_NAME, queue):
             log.error("request %s gets no reply: %r cannot take one", report.id, queue[:300])
             return

@@ -1,7 +1,7 @@
 """Parses the body of a message from any of the queues."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -44,6 +44,18 @@ def decode_event(envelope: Envelope, now: datetime) -> Message:
         return _unreadable(envelope, now, error)
     known_as = event.id if isinstance(event, VmEvent) else _id_or_hash(envelope.id, envelope)
     return Message(known_as, envelope.enqueued or now, None, event)
+
+
+def decode_event_grid(envelope: Envelope, now: datetime) -> Message:
+    """For the queue that only Event Grid can send to, which is why its events are trusted."""
+    message = decode_event(envelope, now)
+    content = message.content
+    if isinstance(content, BadRequest):
+        return message
+    if isinstance(content, VmEvent) and content.from_event_grid:
+        return replace(message, content=content.but(trusted=True))
+    problem = BadRequest("this queue takes only Event Grid's events; agents use the events queue")
+    return replace(message, content=problem)
 
 
 def decode_request(envelope: Envelope, now: datetime) -> Message:

@@ -82,6 +82,7 @@ class Members:
                         status=EventStatus.SCHEDULED,
                         names=(node.name,),
                         not_before=assume_utc(parsedate_to_datetime(found[1])),
+                        trusted=True,
                     )
 
     @property
