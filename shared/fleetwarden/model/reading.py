@@ -1,5 +1,6 @@
 """What was read for a signal."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -15,6 +16,8 @@ class Point:
     start: datetime
     value: float
     samples: float | None = None
+    instances: int | None = None
+    """Set if the value is that of the working instances alone: how many they were."""
 
 
 class Sample(NamedTuple):
@@ -38,3 +41,8 @@ class Reading:
     """Why the points are missing, or only a lower bound."""
     lasting: bool = False
     """The problem will not pass by itself."""
+    by_instance: Mapping[str, tuple[Point, ...]] | None = None
+    """By `Instance.uid`, or by its own name for a series that matches no listed instance.
+
+    None: not read, or not readable.
+    """

@@ -127,6 +127,8 @@ class Snapshot:
     """What the driver has to say, given with the decision's reasons."""
     metric_home: MetricScope | None = None
     etag: str | None = None
+    model: str | None = None
+    """A digest of what new instances are made from. Capacity and tags do not change it."""
     updating: bool = False
     failed: bool = False
     """Its last operation failed."""
@@ -154,4 +156,6 @@ class Snapshot:
     """One for each of the policy's signals."""
     rule_readings: Mapping[str, Reading] = field(default_factory=dict)
     """By source, for the policy's rules and those of all its schedules."""
+    cpu: Reading | None = None
+    """Its `by_instance` is each instance's CPU in percent, whatever the pool's signals are."""
     past: Past = None

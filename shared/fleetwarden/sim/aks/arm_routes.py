@@ -10,6 +10,7 @@ from fleetwarden.sim.compute.operations import Operation
 from fleetwarden.sim.limits import Bucket
 from fleetwarden.sim.messages import Document, Refusal, Request, Response, invalid
 from fleetwarden.sim.routes import polling
+from fleetwarden.sim.routes.compute.subnet import refuse_past_subnet
 from fleetwarden.sim.routes.routing import GROUP, NAME, Route, find, page
 from fleetwarden.sim.world import World
 
@@ -62,6 +63,7 @@ def put_pool(world: World, request: Request, pool: AgentPool) -> Response:
     if pool.options.autoscaling and world.quirks.aks_refuses_count_beside_autoscaler:
         raise invalid("The count of a pool cannot be set while its cluster autoscaler is on.")
     _refuse_past_quota(world, pool, count)
+    refuse_past_subnet(pool.scale_set, count - len(pool.active) - len(pool.parked))
     properties = request.document()["properties"]
     pool.settings = {name: properties[name] for name in pool.settings if name in properties}
     headers = _accept(world, request, pool, pool.resize(count))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from fleetwarden.sim.compute.options import Options
@@ -22,8 +22,11 @@ class Builder:
         self._reuse_ids = context.quirks.reuses_instance_ids
         self._numbers = itertools.count()
 
-    def build(self, count: int, beside: list[VM], now: datetime) -> list[VM]:
-        places = self._emptiest_places(beside)
+    def build(
+        self, count: int, beside: list[VM], now: datetime, avoid: Collection[str] = ()
+    ) -> list[VM]:
+        """It uses the zones to `avoid` only if there is no other."""
+        places = self._emptiest_places(beside, avoid)
         return [
             VM(
                 instance_id=instance_id,
@@ -48,8 +51,11 @@ class Builder:
             elif str(number) not in taken:
                 yield str(number), f"{self._set_name}_{number}"
 
-    def _emptiest_places(self, beside: list[VM]) -> Iterator[tuple[str | None, int]]:
+    def _emptiest_places(
+        self, beside: list[VM], avoid: Collection[str]
+    ) -> Iterator[tuple[str | None, int]]:
         zones: list[str | None] = [str(zone) for zone in self._options.zones] or [None]
+        zones = [zone for zone in zones if zone not in avoid] or zones
         places = list(itertools.product(zones, range(self._options.fault_domains)))
         in_zone = Counter(vm.zone for vm in beside)
         in_place = Counter((vm.zone, vm.fault_domain) for vm in beside)

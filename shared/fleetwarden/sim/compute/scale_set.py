@@ -53,7 +53,20 @@ class ScaleSet(VmGroup):
     def heal_vm(self, instance_id: str) -> None:
         self.vm(instance_id).defect = None
 
+    def fail_zone(self, zone: str) -> None:
+        """Its VMs, and any that land there, read unhealthy and do not serve. No repair helps."""
+        if zone not in map(str, self.options.zones):
+            raise ValueError(f"{self.name} is not in zone {zone!r}")
+        self.failed_zones.add(zone)
+        self._mark_zones()
+
+    def restore_zone(self, zone: str) -> None:
+        self.failed_zones.discard(zone)
+        self._mark_zones()
+
     def update_model(self) -> None:
+        """Moves the model to a new version of its image."""
+        self.image_version += 1
         self._version += 1
         for vm in self.vms:
             vm.latest_model = False
@@ -90,6 +103,10 @@ class ScaleSet(VmGroup):
         if ResourceId.parse(resource_id).type.lower() != LOAD_BALANCER_TYPE:
             raise ValueError(f"'{resource_id}' is not a load balancer's id")
         self.load_balancers[self._register(resource_id).key] = ProbeLog(self)
+
+    def _mark_zones(self) -> None:
+        for vm in self.vms:
+            vm.zone_is_down = vm.zone in self.failed_zones
 
     def _spot_vm(self, instance_id: str) -> VM:
         if not self.options.spot:

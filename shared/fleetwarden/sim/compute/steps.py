@@ -87,6 +87,8 @@ def _carry_out(
         vm.power, vm.settled = "running", group.clock.now
         if boots:
             vm.undergo("restart" if step == "start" else step)
+        if step == "reimage":
+            group.warm_up(vm)
         return None
 
     group.operations.finish_after(_duration(group, step) if boots else MOMENT, operation, finish)

@@ -43,9 +43,12 @@ class VM:
     overprovisioned: bool = False
     in_standby_pool: bool = False
     latest_model: bool = True
+    image_version: int = 0
     defect: Defect | None = None
     operation: str | None = None  # the name of the step under way
     outages: int = 0  # a count, because a step and maintenance can overlap
+    warm_ups: int = 0  # its app is still starting; a count, because a reimage can overlap one
+    zone_is_down: bool = False
     settled: datetime | None = None  # when its last state change ended
     under_notice: bool = False  # to be deleted, but still at work
 
@@ -55,9 +58,13 @@ class VM:
         return (
             self.power == "running"
             and (self.provisioning not in ("Creating", "Deleting") or self.under_notice)
-            and not (self.defect or self.outages)
+            and not (self.defect or self.outages or self.warm_ups or self.zone_is_down)
             and self.health in (None, "healthy")
         )
+
+    @property
+    def is_booting(self) -> bool:
+        return self.power == "starting" or bool(self.operation and self.outages)
 
     @property
     def is_leaving(self) -> bool:

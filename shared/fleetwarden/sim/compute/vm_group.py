@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from fleetwarden.sim.clock import MINUTE, minute_of
-from fleetwarden.sim.compute.cpu import CpuLog
+from fleetwarden.sim.compute.cpu import IDLE_PERCENT, CpuLog
 from fleetwarden.sim.compute.events import Event, Notices
 from fleetwarden.sim.compute.operations import MOMENT, PREEMPTED, Operation, Operations
 from fleetwarden.sim.compute.options import Options
@@ -67,9 +67,16 @@ class VmGroup:
         self.created = self.clock.now - timedelta(days=1) - capacity * MINUTE
         self.vms: list[VM] = []
         self.standby: list[VM] = []
+        self.image_version = 0  # how often the model has been updated
         self.fail_growth: str | None = None
         self.bad_image: Literal["unhealthy", "stuck", "failed"] | None = None
         self.false_alarm: set[str] | bool = set()  # these report unhealthy, but serve
+        self.idle_vms_report = False  # VMs that run but do not serve report 1% CPU, not nothing
+        self.boot_cpu: float | None = None  # what a VM reports while it boots
+        self.healthy_after = timedelta()  # how long the app takes on a new or reimaged VM
+        self.failed_zones: set[str] = set()
+        self.avoids_failed_zones = False  # Azure places new VMs only in zones that work
+        self.subnet_room: int | None = None  # the most VMs that fit
         self.stall_operations = False
         self.hidden: set[str] = set()
         self.metrics_until: datetime | None = None
@@ -115,6 +122,8 @@ class VmGroup:
             return vm.health
         if vm.power != "running" or (vm.outages and not self.quirks.health_outlasts_reboot):
             return None
+        if vm.zone_is_down or vm.warm_ups:
+            return "unhealthy"
         if vm.defect:
             return None if vm.defect.shows == "silent" else vm.defect.shows
         if self.false_alarm is True or vm.instance_id in (self.false_alarm or ()):
@@ -144,6 +153,23 @@ class VmGroup:
         for vm in self._builder.build(count, self.vms, self.clock.now):
             vm.provisioning, vm.power, vm.in_standby_pool = "Succeeded", power, True
             self.standby.append(vm)
+
+    def add_stray_vm(self) -> VM:
+        """A VM that serves and is listed, but that the capacity never counts."""
+        [vm] = self._create(1)
+        vm.holds_capacity = False
+        vm.end_creation()
+        return vm
+
+    def warm_up(self, vm: VM) -> None:
+        """Starts the app on a VM that has just been made or reimaged."""
+
+        def finish() -> None:
+            vm.warm_ups -= 1
+
+        if self.healthy_after:
+            vm.warm_ups += 1
+            self.clock.after(self.healthy_after, finish)
 
     def resize(self, capacity: int) -> None:
         """A write by someone else, held to no limit or quota."""
@@ -188,6 +214,7 @@ class VmGroup:
             for vm in new:
                 vm.end_creation(error_code)
                 vm.settled = self.clock.now
+                self.warm_up(vm)
             return error_code
 
         duration = TIME_TO_FAIL if allocation_error else self.options.boot
@@ -243,9 +270,12 @@ class VmGroup:
         return operation
 
     def _create(self, count: int) -> list[VM]:
-        new = self._builder.build(count, self.vms, self.clock.now)
-        if self.bad_image == "unhealthy":
-            for vm in new:
+        avoid = self.failed_zones if self.avoids_failed_zones else ()
+        new = self._builder.build(count, self.vms, self.clock.now, avoid)
+        for vm in new:
+            vm.image_version = self.image_version
+            vm.zone_is_down = vm.zone in self.failed_zones
+            if self.bad_image == "unhealthy":
                 vm.defect = Defect(None, "unhealthy")
         self.vms = self.vms + new
         return new
@@ -256,7 +286,19 @@ class VmGroup:
             self._past.record(now, self.truth())
             self._past.forget_before(now - self._read_lag)
         if minute_of(step_end) > minute_of(now):
-            self.cpu.record(minute_of(now), self.demand, self.serving)
+            self.cpu.record(minute_of(now), self.demand, self.serving, self._unloaded_cpu())
+
+    def _unloaded_cpu(self) -> dict[str, float]:
+        """What the VMs that do not serve report, by name."""
+        percents: dict[str, float] = {}
+        for vm in self.vms if self.idle_vms_report or self.boot_cpu is not None else ():
+            if vm.is_serving or vm.silent:
+                continue
+            if vm.is_booting and self.boot_cpu is not None:
+                percents[vm.name] = self.boot_cpu
+            elif vm.power == "running" and self.idle_vms_report:
+                percents[vm.name] = IDLE_PERCENT
+        return percents
 
 
 def _release_capacity(vms: list[VM]) -> int:

@@ -8,6 +8,7 @@ from fleetwarden.sim.fabric import documents
 from fleetwarden.sim.fabric.cluster import ACTIONS, CLUSTER_TYPE, NodeType
 from fleetwarden.sim.messages import Document, Refusal, Request, Response, invalid
 from fleetwarden.sim.routes.compute.quota import refuse_past_quota
+from fleetwarden.sim.routes.compute.subnet import refuse_past_subnet
 from fleetwarden.sim.routes.routing import GROUP, NAME, Route, find, page
 from fleetwarden.sim.world import World
 
@@ -132,6 +133,7 @@ def _check_size(world: World, node_type: NodeType, size: Any) -> None:
     if type(size) is not int or not low <= size <= high:
         raise invalid(f"The size is {size!r}, but must be an integer from {low} to {high}.")
     refuse_past_quota(world, node_type.scale_set, node_type.scale_set.missing(size))
+    refuse_past_subnet(node_type.scale_set, node_type.scale_set.missing(size))
 
 
 def _accepted(

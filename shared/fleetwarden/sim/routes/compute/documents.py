@@ -85,7 +85,7 @@ def _profile(scale_set: ScaleSet) -> Document:
     system = "windowsConfiguration" if options.windows else "linuxConfiguration"
     profile: Document = {
         "osProfile": {"computerNamePrefix": scale_set.name, system: {"provisionVMAgent": True}},
-        "storageProfile": _storage_profile(scale_set),
+        "storageProfile": _storage_profile(scale_set, scale_set.image_version),
     }
     if options.spot:
         profile["priority"] = "Spot"
@@ -244,12 +244,14 @@ def _provisioning_status(state: str, error_code: str | None = None) -> Document:
     return _status(code, "Error" if failed else "Info", f"Provisioning {state.lower()}")
 
 
-def _storage_profile(scale_set: ScaleSet) -> Document:
+def _storage_profile(scale_set: ScaleSet, image_version: int) -> Document:
     system = "Windows" if scale_set.options.windows else "Linux"
     if scale_set.options.managed_image:
-        image = {"id": f"{scale_set.resource.group_id}/providers/Microsoft.Compute/images/base"}
+        name = f"base-{image_version}" if image_version else "base"
+        image = {"id": f"{scale_set.resource.group_id}/providers/Microsoft.Compute/images/{name}"}
     else:
-        image = {"publisher": "Simulated", "offer": system, "sku": "server", "version": "latest"}
+        version = f"1.0.{image_version}" if image_version else "latest"
+        image = {"publisher": "Simulated", "offer": system, "sku": "server", "version": version}
     disk: Document = {"osType": system, "createOption": "FromImage"}
     if scale_set.options.ephemeral_disk:
         disk["diffDiskSettings"] = {"option": "Local"}
@@ -259,7 +261,7 @@ def _storage_profile(scale_set: ScaleSet) -> Document:
 def _properties(scale_set: ScaleSet, vm: VM) -> Document:
     return {
         "vmId": vm.vm_id,
-        "storageProfile": _storage_profile(scale_set),
+        "storageProfile": _storage_profile(scale_set, vm.image_version),
         "provisioningState": vm.provisioning,
         "timeCreated": vm.created.isoformat(),
     }

@@ -14,6 +14,7 @@ from fleetwarden.sim.routes import polling
 from fleetwarden.sim.routes.compute.documents import member, scale_set_document
 from fleetwarden.sim.routes.compute.quota import refuse_past_quota
 from fleetwarden.sim.routes.compute.reads import PLAIN_VMS, find_member, find_plain_vm
+from fleetwarden.sim.routes.compute.subnet import refuse_past_subnet
 from fleetwarden.sim.routes.routing import NAME, Route, member_route, metered, region_of, set_route
 from fleetwarden.sim.world import World
 
@@ -28,6 +29,7 @@ def update(world: World, request: Request, scale_set: ScaleSet) -> Response:
         raise Refusal(412, "PreconditionFailed", message)
     _refuse_during_upgrade(world, scale_set)
     refuse_past_quota(world, scale_set, scale_set.missing(capacity))
+    refuse_past_subnet(scale_set, scale_set.missing(capacity))
     headers = polling.accept(world, request, scale_set, scale_set.write_capacity(capacity))
     del headers["location"]
     body = scale_set_document(scale_set, scale_set.truth())
