@@ -59,5 +59,7 @@ class MetricScope:
     """The dimension that tells instances apart, where a metric has no count of samples."""
     names: Mapping[str, str] = field(default_factory=dict)
     """What a metric is called there, by its usual name in lower case."""
+    vm_names: Mapping[str, str] = field(default_factory=dict)
+    """By uid, where the metrics call an instance by another name than the pool does."""
     region: str = ""
     """Set if all are in one region and subscription, and so can be read in batches."""

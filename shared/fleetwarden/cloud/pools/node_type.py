@@ -73,7 +73,9 @@ class NodeTypeDriver(Driver):
             limit=limit,
             can=replace(can, steps=self._kind.steps),
             busy=f"the node type is {state}" if state in _CHANGING else None,
-            metric_home=MetricScope((backing,)),
+            metric_home=MetricScope(
+                (backing,), vm_names={i.uid: i.name for i in members.instances}
+            ),
             etag=None,
             updating=state in _CHANGING or members.updating,
             failed=state == "failed",

@@ -12,6 +12,7 @@ from fleetwarden.cloud.access import Azure
 from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.pools import Driver
 from fleetwarden.cloud.signals.metrics import Metrics
+from fleetwarden.cloud.signals.scoped import ScopedMetrics
 from fleetwarden.model.capabilities import MetricScope
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.policy import Policy
@@ -26,6 +27,8 @@ class Readings(NamedTuple):
     signals: tuple[Reading, ...]
     rules: dict[str, Reading]
     """By source."""
+    scoped: ScopedMetrics
+    """For reading them again by instance."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class ReadContext:
     driver: Driver
     scope: MetricScope | None
     metrics: Metrics
+    scoped: ScopedMetrics
     rule: Rule | None
     """The rule that the signal is read for, if any."""
 
@@ -53,9 +57,11 @@ class SignalReader:
         self._metrics = Metrics(azure, now, regions)
 
     async def read(self, policy: Policy, driver: Driver, scope: MetricScope | None) -> Readings:
+        scoped = ScopedMetrics(self._azure, self._now)
+
         async def read(signal: Signal, rule: Rule | None) -> Reading:
             context = ReadContext(
-                self._azure, self._now, policy.resource, driver, scope, self._metrics, rule
+                self._azure, self._now, policy.resource, driver, scope, self._metrics, scoped, rule
             )
             reader: Reader = resolve_name(f"{__name__}.{signal.reader}")
             try:
@@ -69,7 +75,7 @@ class SignalReader:
             asyncio.gather(*(read(signal, None) for signal in policy.signals)),
             asyncio.gather(*(read(rule.signal, rule) for rule in sources.values())),
         )
-        return Readings(tuple(signals), dict(zip(sources, rules, strict=True)))
+        return Readings(tuple(signals), dict(zip(sources, rules, strict=True)), scoped)
 
 
 class SignalBatch:

@@ -29,7 +29,7 @@ from fleetwarden.cloud.signals.metric_query import (
     series_of,
 )
 from fleetwarden.cloud.signals.metrics import BATCH_SIZE, read_batch, read_one
-from fleetwarden.cloud.signals.pool_metrics import READS_AT_ONCE, in_scope
+from fleetwarden.cloud.signals.scoped import READS_AT_ONCE, in_scope
 from fleetwarden.model.capabilities import MetricScope
 from fleetwarden.model.reading import SETTLING, Point
 from fleetwarden.model.resource import SCALE_SET, ResourceId

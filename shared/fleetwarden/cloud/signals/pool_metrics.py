@@ -1,21 +1,17 @@
 """Reads a metric from wherever it is kept: the driver, its resource, or the pool's VMs."""
 
-import asyncio
 from dataclasses import replace
-from datetime import datetime
 
-from fleetwarden.cloud.access import Azure, Json
+from fleetwarden.cloud.access import Json
 from fleetwarden.cloud.errors import CloudError, reading_reply
 from fleetwarden.cloud.signals import ReadContext
-from fleetwarden.cloud.signals.metric_query import MetricQuery, as_ruled, is_platform, parse_metric
-from fleetwarden.cloud.signals.metrics import BATCH_SIZE, is_answered, read_batch, read_one
+from fleetwarden.cloud.signals.metric_query import as_ruled, parse_metric
+from fleetwarden.cloud.signals.metrics import is_answered
+from fleetwarden.cloud.signals.scoped import ScopedMetrics, in_scope, query_in_scope
 from fleetwarden.model.capabilities import MetricScope
 from fleetwarden.model.reading import Reading
-from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.rule import Rule
 from fleetwarden.model.signal import MetricSignal
-
-READS_AT_ONCE = 8
 
 
 async def read_metric(signal: MetricSignal, context: ReadContext) -> Reading:
@@ -23,41 +19,24 @@ async def read_metric(signal: MetricSignal, context: ReadContext) -> Reading:
     if signal.is_measured_by_driver(pool):
         return await context.driver.measure(signal)
     if scope and signal.resource in (None, pool):
-        return await _read_in_scope(context.azure, signal, context.rule, scope, context.now)
+        return await _read_in_scope(context.scoped, signal, context.rule, scope)
     return await context.metrics.read(signal, pool, context.rule)
 
 
-def in_scope(signal: MetricSignal, scope: MetricScope) -> MetricSignal:
-    return signal.but(
-        metric=scope.names.get(signal.metric.lower(), signal.metric),
-        resource=None,
-        dimensions={
-            **({scope.by: "*"} if scope.by else {}),
-            **signal.dimensions,
-            **scope.dimensions,
-        },
-    )
-
-
 async def _read_in_scope(
-    azure: Azure, signal: MetricSignal, rule: Rule | None, scope: MetricScope, now: datetime
+    metrics: ScopedMetrics, signal: MetricSignal, rule: Rule | None, scope: MetricScope
 ) -> Reading:
     if not scope.resources:
         return Reading()
-    signal, first = in_scope(signal, scope), scope.resources[0]
-    query, signal = MetricQuery.of(signal, first, rule), as_ruled(signal, rule)
-    if scope.by:
-        return await _by_instance(azure, query, signal, first, now)
-    if len(scope.resources) == 1:
-        with reading_reply():
-            return parse_metric(await read_one(azure, query, first, now), signal, first)
-
-    answers = await _read_each(azure, query, scope, now, batches=is_platform(signal, first))
-    errors = [each for each in answers if isinstance(each, CloudError)]
-    if len(errors) == len(answers):
-        raise errors[0]
+    answers = (await metrics.read(query_in_scope(signal, rule, scope), scope)).values()
+    signal, first = as_ruled(in_scope(signal, scope), rule), scope.resources[0]
+    replies = [each for each in answers if not isinstance(each, CloudError)]
+    if not replies:
+        raise next(each for each in answers if isinstance(each, CloudError))
     with reading_reply():
-        read = [a for a in answers if isinstance(a, dict) and is_answered(a)]
+        if len(answers) == 1:
+            return parse_metric(_counted(replies[0]) if scope.by else replies[0], signal, first)
+        read = list(filter(is_answered, replies))
         series = [one for each in read for one in each.get("timeseries") or ()]
         reading = parse_metric({"timeseries": series}, signal, first)
     if signal.is_total(first):  # Fewer series mean a smaller pool, not a partial sum.
@@ -67,35 +46,10 @@ async def _read_in_scope(
     return reading
 
 
-async def _by_instance(
-    azure: Azure, query: MetricQuery, signal: MetricSignal, resource: ResourceId, now: datetime
-) -> Reading:
+def _counted(metric: Json) -> Json:
     """Each series is one instance, and so stands for one sample."""
-    query = replace(query, aggregations=signal.aggregation.lower())
-    with reading_reply():
-        metric = await read_one(azure, query, resource, now)
-        for series in metric.get("timeseries") or ():
-            series["data"] = [{"count": 1, **point} for point in series.get("data") or ()]
-        return parse_metric(metric, signal, resource)
-
-
-async def _read_each(
-    azure: Azure, query: MetricQuery, scope: MetricScope, now: datetime, *, batches: bool
-) -> list[Json | CloudError]:
-    """Each resource's metric: from a batch if they can be read so, and otherwise by itself."""
-    known: dict[str, Json] = {}
-    if batches and scope.region:
-        for start in range(0, len(scope.resources), BATCH_SIZE):
-            batch = list(scope.resources[start : start + BATCH_SIZE])
-            known |= await read_batch(azure, query, scope.region, batch, now)
-    slots = asyncio.Semaphore(READS_AT_ONCE)
-
-    async def read(resource: ResourceId) -> Json | CloudError:
-        try:
-            async with slots:
-                with reading_reply():
-                    return known.get(resource.key) or await read_one(azure, query, resource, now)
-        except CloudError as error:
-            return error
-
-    return await asyncio.gather(*map(read, scope.resources))
+    series = [
+        {"data": [{"count": 1, **point} for point in each.get("data") or ()]}
+        for each in metric.get("timeseries") or ()
+    ]
+    return metric | {"timeseries": series}

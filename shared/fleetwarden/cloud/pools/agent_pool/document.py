@@ -1,14 +1,29 @@
 """What an agent pool's own document says, and the same document with another size."""
 
+import json
 import re
 from copy import deepcopy
 from dataclasses import dataclass
 
 from fleetwarden.cloud.access import Json
 from fleetwarden.cloud.kubernetes.objects import POOL_LABEL, Node
+from fleetwarden.model.base import digest
 
 MOST_NODES = 1000
 _READ_ONLY = ("eTag", "provisioningState", "currentOrchestratorVersion", "status")
+_NODE_SETTINGS = (
+    "vmSize",
+    "osSKU",
+    "osDiskSizeGB",
+    "osDiskType",
+    "nodeImageVersion",
+    "orchestratorVersion",
+    "creationData",
+    "kubeletConfig",
+    "linuxOSConfig",
+    "vnetSubnetID",
+    "podSubnetID",
+)
 _FINAL_STATES = ("succeeded", "failed", "canceled")
 _ARM_SIZE = re.compile(r"standard_[a-z]+[\d-]+[a-z]*p", re.I)
 """A p among a size's features, as in Standard_D4ps_v5, means an Arm processor."""
@@ -81,6 +96,13 @@ class AgentPool:
     def fixed(self) -> str | None:
         mixed = len(_sized(self.properties)) > 1
         return "it mixes VM sizes; give each size a pool of its own" if mixed else None
+
+    @property
+    def model(self) -> str:
+        """A digest of what a new node is made from."""
+        settings = [self.properties.get(key) for key in _NODE_SETTINGS]
+        sizes = [each.get("size") for each in _sized(self.properties)]
+        return digest(json.dumps([settings, sizes], sort_keys=True), 12)
 
     @property
     def new_node(self) -> Node:

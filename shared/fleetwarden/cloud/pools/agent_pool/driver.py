@@ -212,6 +212,7 @@ class AgentPoolDriver(Driver):
             remarks=(Remark("upgrade_unfinished", upgrade, alert=active),) if upgrade else (),
             metric_home=MetricScope((cluster,), {"nodepool": pool.name}, by="node", names=names),
             etag=pool.properties.get("eTag"),
+            model=pool.model,
             updating=pool.is_changing,
             failed=pool.state == "failed",
             upgrading=pool.state.startswith("upgrading"),

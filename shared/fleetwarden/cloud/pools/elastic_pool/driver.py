@@ -64,6 +64,8 @@ class ElasticPoolDriver(Driver):
             recycles = bool(pool.get("recycleAfterEachUse"))
             saved = len(nodes) - len(members)
             saves = saved < (pool.get("maxSavedNodeCount") or 0)
+            backing = ResourceId.parse(pool["azureId"])
+            vm_names = {str(node.id): f"{backing.name}_{node.instance_id}" for node in members}
             return Snapshot(
                 capacity=len(members),
                 instances=tuple(parsing.as_instance(n, recycles, saves, now) for n in members),
@@ -72,7 +74,7 @@ class ElasticPoolDriver(Driver):
                 can=Capabilities(steps=self._kind.steps, drain=DRAIN, steering=self._steering),
                 removal_limit=REMOVED_AT_ONCE,
                 remarks=tuple(remarks),
-                metric_home=MetricScope((ResourceId.parse(pool["azureId"]),)),
+                metric_home=MetricScope((backing,), vm_names=vm_names),
             )
 
     async def measure(self, signal: MetricSignal) -> Reading:

@@ -29,6 +29,8 @@ class Node:
 
     id: int
     name: str
+    instance_id: str
+    """In the scale set."""
     state: str
     changed: datetime | None
     agent: int | None
@@ -66,6 +68,7 @@ def parse_nodes(nodes: list[Json], agents: list[Json]) -> list[Node]:
         return Node(
             id=int(node["id"]),
             name=name,
+            instance_id=str(node.get("computeId")),
             state=node["state"].lower(),
             changed=_time(node.get("stateChangedOn")),
             agent=int(agent["id"]) if agent else None,

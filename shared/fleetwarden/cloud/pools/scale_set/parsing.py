@@ -1,5 +1,6 @@
 """What a scale set's JSON, and its members', mean."""
 
+import json
 import re
 from datetime import datetime, timedelta
 
@@ -7,6 +8,7 @@ from pydantic import TypeAdapter
 
 from fleetwarden.cloud.access import Json
 from fleetwarden.cloud.owners import extension_marks, managing_service
+from fleetwarden.model.base import digest
 from fleetwarden.model.doctor import ScaleSetSetup
 from fleetwarden.model.policy import ScaleInRule
 from fleetwarden.model.snapshot import Health, Instance, Ownership, OwnRepairs, Phase, Snapshot
@@ -76,6 +78,7 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
         region=parse_region(scale_set),
         limit=_limit(scale_set),
         etag=scale_set.get("etag"),
+        model=_model(scale_set, profile),
         updating=str(properties.get("provisioningState")).lower() in ("creating", "updating"),
         failed=str(properties.get("provisioningState")).lower() == "failed",
         overprovisions=bool(properties.get("overprovision")),
@@ -104,6 +107,12 @@ def parse_setup(scale_set: Json) -> ScaleSetSetup:
         terminate_notice=bool((events.get("terminateNotificationProfile") or {}).get("enable")),
         event_grid=bool((targets.get("eventGridAndResourceGraph") or {}).get("enable")),
     )
+
+
+def _model(scale_set: Json, profile: Json) -> str:
+    # Azure sets the profile's time itself, and we do not know which writes move it.
+    settings = {key: value for key, value in profile.items() if key != "timeCreated"}
+    return digest(json.dumps([scale_set["sku"].get("name"), settings], sort_keys=True), 12)
 
 
 def _storage(scale_set: Json) -> Json:
