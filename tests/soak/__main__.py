@@ -15,6 +15,8 @@ def outcome_of(seed):
         run = play(seed)
     except Exception as error:
         return [f"raised {error!r}"], Counter()
+    finally:
+        gc.collect()
     return run.checker.violations, run.tally
 
 
@@ -22,6 +24,7 @@ def prepare():
     isolate()
     play(0)  # Whatever this imports and compiles, the collector then leaves alone.
     gc.freeze()
+    gc.disable()  # Once after each seed is enough.
 
 
 def main():

@@ -60,7 +60,7 @@ class Requests:
             pool = next(p for p in run.pools if envelope["subject"].startswith(p.vms.resource.key))
             event = envelope["data"]["resourceInfo"]["properties"]
             run.checker.of(pool).tell(event, from_event_grid=True)
-            run.start(self._post(envelope, Engine.handle_event))
+            run.start(self._post(envelope, Engine.handle_event_grid))
 
     async def _send(self, pool, **fields):
         await self._post({"pool": pool.name, **fields}, Engine.handle)

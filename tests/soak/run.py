@@ -21,7 +21,8 @@ from tests.soak.pools import KINDS
 from tests.soak.requests import Requests
 from tests.soak.troubles import FLEET_WIDE, TROUBLES, extra_troubles
 from tests.soak.virtual_time import VirtualLoop
-from tests.soak.workers import SECOND, Memory, Worker, wired_to
+from tests.soak.wire import wired_to
+from tests.soak.workers import SECOND, Memory, Worker
 
 STORM_MINUTES, CALM_MINUTES, SETTLED_MINUTES = 40, 120, 3
 FLEET_SIZES = (1,) * 44 + (2,) * 5 + (5,)
@@ -195,5 +196,5 @@ class Run:
             self.note(f"{subject}: {text}")
 
     def _catch_up(self):
-        self.azure.advance_to(max(self.azure.now, self.now.replace(microsecond=0)))
+        self.azure.advance_to(max(self.azure.now, START + int(self.loop.time()) * SECOND))
         self.requests.forward_event_grid()

@@ -1,16 +1,8 @@
 """Real engines, whose every call to Azure or the store can be slow, stall or be their last."""
 
 import asyncio
-import json as jsonlib
-from contextlib import contextmanager
 from contextvars import ContextVar
-from unittest.mock import patch
-from urllib.parse import urlencode
 
-import aiohttp
-from multidict import CIMultiDict
-
-from fleetwarden.sim import Request
 from fleetwarden.store.backend import Conflict, Stored, StoreError
 from tests.rig import MINUTE
 
@@ -112,51 +104,3 @@ class Memory:
             worker.run.checker.upset(worker.run.now)
             raise StoreError("the store is down")
         return result
-
-
-class Exchange:
-    """As much of aiohttp's request and reply as the SDK and our own clients use."""
-
-    reason = ""
-
-    def __init__(self, method, url, params=None, headers=None, data=None, json=None, **_):
-        body = jsonlib.dumps(json) if json is not None else data or b""
-        self._request = Request(method, url + (f"?{urlencode(params)}" if params else ""), headers)
-        self._request.body = jsonlib.loads(body) if body else None
-
-    def __await__(self):
-        return self.__aenter__().__await__()
-
-    async def __aenter__(self):
-        worker = CURRENT.get()
-        writes = self._request.method != "GET" and "metrics" not in self._request.path
-        await worker.travel(writes)
-        try:
-            reply = worker.run.answer(self._request)
-        except ConnectionResetError:
-            raise aiohttp.ServerDisconnectedError from None
-        if reply is None:
-            await asyncio.Future()  # Until the caller's timeout.
-        await worker.travel(writes)
-        self.status, self.headers = reply.status, CIMultiDict(reply.headers)
-        self._content = reply.content
-        return self
-
-    async def __aexit__(self, *_):
-        """Nothing stays open."""
-
-    async def read(self):
-        return self._content
-
-    def close(self):
-        """Nothing stays open."""
-
-
-@contextmanager
-def wired_to(memory):
-    """No socket and no thread is used, since their timing would differ from run to run."""
-    with (
-        patch.object(aiohttp.ClientSession, "request", Exchange),
-        patch("fleetwarden.engine.wiring._backend", lambda *_: memory),
-    ):
-        yield

@@ -72,7 +72,7 @@ class Gate(AsyncHTTPPolicy[Any, Any]):
         self, request: PipelineRequest[Any], scopes: Scopes
     ) -> PipelineResponse[Any, Any]:
         method, url = request.http_request.method, urlsplit(request.http_request.url)
-        limits = limits_of(method, url.path) if self._service == "arm" else []
+        limits = limits_of(method, url.path) if self._service == "arm" else ()
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 corrections = await self._pacer.admit(limits, _page(url))

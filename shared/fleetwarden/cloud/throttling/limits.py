@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 _ARM = {"reads": (250, 25), "writes": (200, 10), "deletes": (200, 10)}
@@ -94,14 +95,15 @@ def aks_limit(subscription: str) -> Limit:
     return Limit("AKS calls", subscription.lower(), 60, 1, refills_each_second=True)
 
 
-def limits_of(method: str, path: str) -> list[Limit]:
+@lru_cache(maxsize=4096)  # Each pass makes the same calls.
+def limits_of(method: str, path: str) -> tuple[Limit, ...]:
     """The buckets that a call draws on: Resource Manager's first, then the provider's."""
     path = path.lower()
     if not (subscription := _SUBSCRIPTION.match(path)):
-        return []
+        return ()
     providers = _compute_limits, _aks_limits
     own = (limit for find in providers for limit in find(method, path, subscription[1]))
-    return [arm_limit(method, subscription[1]), *own]
+    return arm_limit(method, subscription[1]), *own
 
 
 def _aks_limits(method: str, path: str, subscription: str) -> list[Limit]:

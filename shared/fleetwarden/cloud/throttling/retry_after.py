@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -24,6 +25,8 @@ class RetryDeadlines:
             self._until[scope] = max(until, self._until.get(scope, until))
 
     def until(self, scopes: tuple[str, ...], now: datetime) -> datetime | None:
+        if not self._until:
+            return None
         ends = (self._until.get(scope, now) for scope in scopes)
         return max((end for end in ends if end > now), default=None)
 
@@ -41,7 +44,11 @@ class Scopes(NamedTuple):
 
     @classmethod
     def of(cls, service: str, method: str, url: str) -> "Scopes":
-        path = urlsplit(url).path.lower()
+        return cls._of_path(service, method, urlsplit(url).path.lower())
+
+    @classmethod
+    @lru_cache(maxsize=4096)  # Each pass makes the same calls.
+    def _of_path(cls, service: str, method: str, path: str) -> "Scopes":
         account = re.search(r"^/subscriptions/[^/]+|/[^/]+(?=/_apis/distributedtask/)", path)
         wide = service + (account[0] if account else "")
         if service != "arm":

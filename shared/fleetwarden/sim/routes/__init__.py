@@ -1,5 +1,8 @@
 """Every call that the simulated Azure answers."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+
 from fleetwarden.sim.aks import arm_routes, kubernetes_routes
 from fleetwarden.sim.messages import Refusal, Request, Response
 from fleetwarden.sim.routes import (
@@ -17,6 +20,7 @@ from fleetwarden.sim.routes import (
     queues,
 )
 from fleetwarden.sim.routes.compute import reads, writes
+from fleetwarden.sim.routes.routing import Route
 from fleetwarden.sim.world import World
 
 ROUTES = [
@@ -39,10 +43,18 @@ ROUTES = [
 ]
 
 
-def answer(world: World, request: Request) -> Response:
+@lru_cache(maxsize=4096)
+def _find_route(method: str, path: str) -> tuple[Route, Sequence[str]] | None:
     for route in ROUTES:
-        if route.method == request.method and (match := route.pattern.fullmatch(request.path)):
-            return route.answer(world, request, match.groups())
+        if route.method == method and (match := route.pattern.fullmatch(path)):
+            return route, match.groups()
+    return None
+
+
+def answer(world: World, request: Request) -> Response:
+    if found := _find_route(request.method, request.path):
+        route, arguments = found
+        return route.answer(world, request, arguments)
     # Not a 404, which a client could take for Azure's word that something is gone.
     message = f"The simulator does not answer {request.method} {request.path}."
     return Refusal(501, "NotSimulated", message).wrapped()
