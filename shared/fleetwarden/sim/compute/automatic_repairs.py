@@ -26,6 +26,7 @@ class _Repair(NamedTuple):
 class AutomaticRepairs:
     def __init__(self, group: VmGroup) -> None:
         self.suspended = False
+        self.grace = GRACE
         self._group = group
         self._under_way: list[_Repair] = []
         self._sick_replacements = 0
@@ -56,7 +57,7 @@ class AutomaticRepairs:
             and vm.provisioning == "Succeeded"
             and vm.holds_capacity
             and not (vm.is_protected or vm.is_leaving)
-            and self._group.clock.now >= (vm.settled or vm.created) + GRACE
+            and self._group.clock.now >= (vm.settled or vm.created) + self.grace
         )
 
     def _repair(self, vm: VM) -> _Repair:

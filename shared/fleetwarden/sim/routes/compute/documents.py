@@ -3,7 +3,6 @@
 from collections import Counter
 from datetime import timedelta
 
-from fleetwarden.sim.compute.automatic_repairs import GRACE
 from fleetwarden.sim.compute.operations import Upgrade
 from fleetwarden.sim.compute.options import Options
 from fleetwarden.sim.compute.plain_vms import AVAILABILITY_SET_TYPE, PlainVms
@@ -27,7 +26,7 @@ def scale_set_document(scale_set: ScaleSet, view: View) -> Document:
         "uniqueId": scale_set.unique_id,
         "platformFaultDomainCount": options.fault_domains,
         "timeCreated": scale_set.created.isoformat(),
-        **_policies(options),
+        **_policies(options, scale_set.repairs.grace),
     }
     if not options.flexible:
         properties["overprovision"] = options.overprovision
@@ -117,7 +116,7 @@ def _health_extension(options: Options) -> Document:
     return {"name": name, "properties": properties}
 
 
-def _policies(options: Options) -> Document:
+def _policies(options: Options, grace: timedelta) -> Document:
     events: Document = {
         name: {"automaticallyApprove": options.approves_restarts}
         for name in ("userInitiatedReboot", "userInitiatedRedeploy")
@@ -129,7 +128,7 @@ def _policies(options: Options) -> Document:
     if options.automatic_repairs:
         policies["automaticRepairsPolicy"] = {
             "enabled": True,
-            "gracePeriod": _duration(GRACE),
+            "gracePeriod": _duration(grace),
             "repairAction": options.automatic_repairs,
         }
     if options.spot_restore:
