@@ -9,6 +9,7 @@ locals {
     FLEETWARDEN_BUS__fullyQualifiedNamespace = local.bus_host
     FLEETWARDEN_REQUESTS_QUEUE               = azurerm_servicebus_queue.inbox["requests"].name
     FLEETWARDEN_EVENTS_QUEUE                 = azurerm_servicebus_queue.inbox["events"].name
+    FLEETWARDEN_EVENT_GRID_QUEUE             = azurerm_servicebus_queue.inbox["event-grid"].name
     FLEETWARDEN_BATCHES_QUEUE                = azurerm_servicebus_queue.inbox["batches"].name
     FLEETWARDEN_REJECTED_QUEUE               = azurerm_servicebus_queue.outbox[local.rejected_queue].name
   }
@@ -55,7 +56,7 @@ resource "azurerm_function_app_flex_consumption" "this" {
   maximum_instance_count = 40
 
   dynamic "always_ready" {
-    for_each = var.always_ready ? ["handle_request", "handle_event"] : []
+    for_each = var.always_ready ? concat(["handle_request", "handle_event"], var.event_grid ? ["handle_event_grid"] : []) : []
 
     content {
       name           = "function:${always_ready.value}"

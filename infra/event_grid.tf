@@ -24,7 +24,7 @@ resource "azurerm_role_assignment" "event_grid" {
   principal_id         = azurerm_eventgrid_system_topic.maintenance[0].identity[0].principal_id
   principal_type       = "ServicePrincipal"
   role_definition_name = "Azure Service Bus Data Sender"
-  scope                = azurerm_servicebus_queue.inbox["events"].id
+  scope                = azurerm_servicebus_queue.inbox["event-grid"].id
 }
 
 resource "azurerm_eventgrid_system_topic_event_subscription" "events" {
@@ -34,7 +34,7 @@ resource "azurerm_eventgrid_system_topic_event_subscription" "events" {
   resource_group_name           = azurerm_resource_group.this.name
   system_topic                  = azurerm_eventgrid_system_topic.maintenance[0].name
   event_delivery_schema         = "EventGridSchema"
-  service_bus_queue_endpoint_id = azurerm_servicebus_queue.inbox["events"].id
+  service_bus_queue_endpoint_id = azurerm_servicebus_queue.inbox["event-grid"].id
 
   delivery_identity {
     type = "SystemAssigned"

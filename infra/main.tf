@@ -37,10 +37,11 @@ resource "azurerm_role_assignment" "own" {
       tables    = { role = "Storage Table Data Contributor", scope = azurerm_storage_account.this.id }
       telemetry = { role = "Monitoring Metrics Publisher", scope = azurerm_application_insights.this.id }
       # The host scales by a queue's length. That takes Data Owner, or the right to read the namespace.
-      bus      = { role = "Reader", scope = azurerm_servicebus_namespace.this.id }
-      requests = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["requests"].id }
-      events   = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["events"].id }
-      batches  = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["batches"].id }
+      bus        = { role = "Reader", scope = azurerm_servicebus_namespace.this.id }
+      requests   = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["requests"].id }
+      events     = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["events"].id }
+      event_grid = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["event-grid"].id }
+      batches    = { role = "Azure Service Bus Data Owner", scope = azurerm_servicebus_queue.inbox["batches"].id }
     },
     {
       for name, queue in azurerm_servicebus_queue.outbox :

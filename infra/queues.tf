@@ -12,7 +12,7 @@ resource "azurerm_servicebus_namespace" "this" {
 }
 
 resource "azurerm_servicebus_queue" "inbox" {
-  for_each = toset(["requests", "events", "batches"])
+  for_each = toset(["requests", "events", "event-grid", "batches"])
 
   name         = "fleetwarden-${each.key}"
   namespace_id = azurerm_servicebus_namespace.this.id
@@ -27,7 +27,8 @@ resource "azurerm_servicebus_queue" "outbox" {
   default_message_ttl = "P14D"
 }
 
-# Any process in a VM can use its identity, so it must not reach the requests queue.
+# Any process in a VM can use its identity, so it must reach neither the requests queue nor
+# Event Grid's, whose events are trusted.
 resource "azurerm_role_assignment" "vm" {
   for_each = var.vm_principal_ids
 

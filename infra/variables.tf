@@ -95,14 +95,14 @@ variable "subnet_id" {
 }
 
 variable "always_ready" {
-  description = "Keeps a billed instance ready for requests and another for events. Without them, a message can wait two minutes."
+  description = "Keeps a billed instance ready for requests, one for events and, if it is on, one for Event Grid. Without them, a message can wait two minutes."
   type        = bool
   default     = true
   nullable    = false
 }
 
 variable "event_grid" {
-  description = "Routes the subscription's scheduled events to the events queue. An Azure preview."
+  description = "Routes the subscription's scheduled events to a queue that VMs cannot send to. An Azure preview."
   type        = bool
   default     = false
   nullable    = false
@@ -187,7 +187,7 @@ variable "reply_queues" {
   nullable    = false
 
   validation {
-    condition     = length(setintersection([for name in var.reply_queues : lower(name)], ["fleetwarden-requests", "fleetwarden-events", "fleetwarden-batches", "fleetwarden-rejected"])) == 0
+    condition     = length(setintersection([for name in var.reply_queues : lower(name)], ["fleetwarden-requests", "fleetwarden-events", "fleetwarden-event-grid", "fleetwarden-batches", "fleetwarden-rejected"])) == 0
     error_message = "A reply queue cannot be one of the app's own four."
   }
 }

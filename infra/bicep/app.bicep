@@ -3,6 +3,7 @@ param location string
 param tags object
 param storageName string
 param alwaysReady bool
+param eventGrid bool
 param subnetId string?
 
 @description('The settings that say where the config, the state and the queues are.')
@@ -82,7 +83,7 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
         instanceMemoryMB: 2048
         maximumInstanceCount: 40
         alwaysReady: map(
-          alwaysReady ? ['handle_request', 'handle_event'] : [],
+          alwaysReady ? concat(['handle_request', 'handle_event'], eventGrid ? ['handle_event_grid'] : []) : [],
           each => { name: 'function:${each}', instanceCount: 1 }
         )
       }

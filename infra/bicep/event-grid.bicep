@@ -5,7 +5,7 @@ param busName string
 var sender = loadYamlContent('built-in-roles.yaml')['Azure Service Bus Data Sender']
 
 resource queue 'Microsoft.ServiceBus/namespaces/queues@2022-10-01-preview' existing = {
-  name: '${busName}/fleetwarden-events'
+  name: '${busName}/fleetwarden-event-grid'
 }
 
 resource topic 'Microsoft.EventGrid/systemTopics@2022-06-15' = {

@@ -35,10 +35,10 @@ param vmPrincipalIds string[] = []
 @description('A subnet delegated to Microsoft.App/environments, from which the app reaches probes, drain hooks and private clusters.')
 param subnetId string?
 
-@description('Keeps a billed instance ready for requests and another for events. Without them, a message can wait two minutes.')
+@description('Keeps a billed instance ready for requests, one for events and, if it is on, one for Event Grid. Without them, a message can wait two minutes.')
 param alwaysReady bool = true
 
-@description('Routes the scheduled events of this subscription to the events queue. An Azure preview.')
+@description('Routes the scheduled events of this subscription to a queue that VMs cannot send to. An Azure preview.')
 param eventGrid bool = false
 
 @description('Keys of resourceGroups that hold Flexible scale sets. Once operated, VMs there can be created and deleted.')
@@ -75,7 +75,7 @@ param tags object = {}
 // Azure ties the name of a subscription's deployment to its first region.
 var prefix = '${name}-${uniqueString(location)}'
 var groupKeys = map(items(resourceGroups), each => each.key)
-var ownQueues = map(['requests', 'events', 'batches', 'rejected'], each => 'fleetwarden-${each}')
+var ownQueues = map(['requests', 'events', 'event-grid', 'batches', 'rejected'], each => 'fleetwarden-${each}')
 
 // Bicep has no validation of its own. Azure refuses this module, by a parameter's name, before
 // anything is made. any() tells the compiler that a count is meant to be out of range sometimes.
@@ -177,6 +177,7 @@ module app 'app.bicep' = {
     places: union(storage.outputs.settings, queues.outputs.settings)
     appSettings: appSettings
     alwaysReady: alwaysReady
+    eventGrid: eventGrid
     subnetId: subnetId
     notifySecret: notifySecret
   }

@@ -34,7 +34,8 @@ var operatorRights = [
   { role: role['Azure Service Bus Data Receiver'], scope: busId }
 ]
 
-// Any process in a VM can use its identity, so it must not reach the requests queue.
+// Any process in a VM can use its identity, so it must reach neither the requests queue nor
+// Event Grid's, whose events are trusted.
 var vmRight = { role: role['Azure Service Bus Data Sender'], scope: '${queues}/fleetwarden-events' }
 
 module grants 'grants.bicep' = {

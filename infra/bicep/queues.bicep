@@ -5,9 +5,10 @@ param replyQueues array
 
 var requests = 'fleetwarden-requests'
 var events = 'fleetwarden-events'
+var eventGrid = 'fleetwarden-event-grid'
 var batches = 'fleetwarden-batches'
 var rejected = 'fleetwarden-rejected'
-var inboxes = [requests, events, batches]
+var inboxes = [requests, events, eventGrid, batches]
 var outboxes = union([rejected], replyQueues)
 
 resource bus 'Microsoft.ServiceBus/namespaces@2022-10-01-preview' = {
@@ -35,6 +36,7 @@ output settings object = {
   FLEETWARDEN_BUS__fullyQualifiedNamespace: '${bus.name}.servicebus.windows.net'
   FLEETWARDEN_REQUESTS_QUEUE: requests
   FLEETWARDEN_EVENTS_QUEUE: events
+  FLEETWARDEN_EVENT_GRID_QUEUE: eventGrid
   FLEETWARDEN_BATCHES_QUEUE: batches
   FLEETWARDEN_REJECTED_QUEUE: rejected
 }

@@ -16,6 +16,12 @@ override_resource {
 }
 
 override_resource {
+  target          = azurerm_servicebus_queue.inbox["event-grid"]
+  override_during = plan
+  values          = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden/providers/Microsoft.ServiceBus/namespaces/warden-bus/queues/fleetwarden-event-grid" }
+}
+
+override_resource {
   target          = azurerm_servicebus_queue.inbox["batches"]
   override_during = plan
   values          = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden/providers/Microsoft.ServiceBus/namespaces/warden-bus/queues/fleetwarden-batches" }
@@ -107,6 +113,19 @@ run "defaults" {
   }
 }
 
+run "event_grid" {
+  command = plan
+
+  variables {
+    event_grid = true
+  }
+
+  assert {
+    condition     = endswith(azurerm_eventgrid_system_topic_event_subscription.events[0].service_bus_queue_endpoint_id, "/queues/fleetwarden-event-grid")
+    error_message = "Event Grid must deliver to the queue that VMs cannot send to."
+  }
+}
+
 run "everything" {
   command = plan
 
@@ -162,10 +181,10 @@ run "everything" {
 
   assert {
     condition = alltrue([
-      for grant in [azurerm_role_assignment.vm["web"], azurerm_role_assignment.event_grid[0]] :
-      grant.role_definition_name == "Azure Service Bus Data Sender" && endswith(grant.scope, "/queues/fleetwarden-events")
+      for queue, grant in { events = azurerm_role_assignment.vm["web"], event-grid = azurerm_role_assignment.event_grid[0] } :
+      grant.role_definition_name == "Azure Service Bus Data Sender" && endswith(grant.scope, "/queues/fleetwarden-${queue}")
     ])
-    error_message = "VMs and Event Grid may only send, and only to the events queue."
+    error_message = "VMs and Event Grid may only send, and each only to its own queue."
   }
 
   assert {

@@ -118,6 +118,7 @@ def test_the_emulator_has_the_queues_and_the_port_that_the_app_uses(pytestconfig
     settings = Settings.load(
         json.loads((root / "local.settings.example.json").read_text())["Values"]
     )
-    assert set(queues) == {settings.requests_queue, settings.events_queue, settings.rejected_queue}
+    usual = {settings.requests_queue, settings.events_queue, settings.rejected_queue}
+    assert set(queues) == usual | {settings.event_grid_queue}
     assert not any(queue["RequiresSession"] for queue in queues.values())
     assert compose["ports"] == [f"{settings.bus_host}:5672"]

@@ -50,6 +50,7 @@ def in_hub(group, path):
 
 INPUTS = {
     "defaults": DEFAULTS,
+    "event_grid": DEFAULTS | {"eventGrid": True},
     "everything": DEFAULTS
     | {
         "resourceGroups": {"shop": "observe", "batch": "operate", FAR: "operate"},
@@ -137,6 +138,7 @@ def test_it_is_refused_until_the_alerts_reach_someone(built):
         ({"name": "Shop_Warden"}, "charactersNotAllowedInName"),
         ({"flexibleGroups": ["shpo"]}, "flexibleGroupsNotInResourceGroups"),
         ({"replyQueues": ["Fleetwarden-Requests"]}, "replyQueuesThatAreTheAppsOwn"),
+        ({"replyQueues": ["fleetwarden-event-grid"]}, "replyQueuesThatAreTheAppsOwn"),
         ({"workspaceIds": [VM]}, "scopesThatAreNotResourceIds"),
     ],
 )
@@ -238,6 +240,20 @@ def test_each_role_is_assigned_to_the_same_principals_at_the_same_scopes(routes)
         )
         for grant in from_terraform("azurerm_role_assignment")
     }
+
+
+def test_event_grid_delivers_to_the_trusted_queue_which_no_vm_can_reach(built, planned):
+    made, _ = deploy(built[0], INPUTS["everything"])
+    (route,) = (each for each in made if each["type"].endswith("/eventSubscriptions"))
+    queue = route["properties"]["deliveryWithResourceIdentity"]["destination"]["properties"]
+    (same,) = planned("everything", "azurerm_eventgrid_system_topic_event_subscription")
+    assert queue["resourceId"] == same["service_bus_queue_endpoint_id"]
+
+    queues, _, name = queue["resourceId"].rpartition("/")
+    settings = planned("everything", APP)[0]["app_settings"]
+    assert name == settings["FLEETWARDEN_EVENT_GRID_QUEUE"]
+    of_vms = [each["scope"] for each in made if each.get("properties", {}).get("principalId") == VM]
+    assert of_vms == [f"{queues}/{settings['FLEETWARDEN_EVENTS_QUEUE']}"]
 
 
 def test_the_alerts_are_equal(routes):

@@ -100,6 +100,12 @@ def test_the_functions_for_requests_and_events_are_always_ready_unless_turned_of
     assert (ready, app["always_ready"]) == ({f"function:{name}": 1 for name in functions}, [])
 
 
+def test_event_grids_function_is_always_ready_where_it_has_work(planned):
+    (app,) = planned("event_grid", "azurerm_function_app_flex_consumption")
+    (function,) = re.findall(r"async def (\w+)", (ROOT / "functions/event_grid.py").read_text())
+    assert f"function:{function}" in [each["name"] for each in app["always_ready"]]
+
+
 def test_the_settings_lead_the_code_to_what_the_module_makes(planned, app):
     settings = Settings.load(app["app_settings"])
     (blob,) = planned("everything", "azurerm_storage_blob")
@@ -124,7 +130,8 @@ def test_the_queues_have_the_names_that_the_app_and_the_command_line_expect(plan
         for each in (Settings.load(app["app_settings"]), Settings())
     )
     assert deployed == usual
-    assert made == {*usual, Settings.load(app["app_settings"]).batches_queue}
+    settings = Settings.load(app["app_settings"])
+    assert made == {*usual, settings.event_grid_queue, settings.batches_queue}
 
 
 def test_azure_gets_the_roles_that_the_engine_is_tested_against(planned):

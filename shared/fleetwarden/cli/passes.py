@@ -91,6 +91,8 @@ async def _keep_running(settings: Settings) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(engine.queues.consume(engine.queues.requests, engine.handle))
             tasks.create_task(engine.queues.consume(engine.queues.events, engine.handle_event))
+            if queue := engine.queues.event_grid:
+                tasks.create_task(engine.queues.consume(queue, engine.handle_event_grid))
             tasks.create_task(_tick(engine))
 
 
