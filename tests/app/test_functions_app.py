@@ -60,6 +60,25 @@ async def test_the_events_queue_takes_a_notice_and_never_a_request(worker, app, 
     assert [str(each) for each in await broker.take("fleetwarden-rejected")] == [SCALE.decode()]
 
 
+async def test_event_grids_queue_has_a_trigger_once_it_is_set(worker, app, rig, broker):
+    rig.azure.advance_to(wall_clock())
+    web = rig.add(4, spot="Delete", event_grid=True, policy={"signals": []})
+    settings = {
+        "FLEETWARDEN_ENDPOINT": rig.endpoint,
+        "FLEETWARDEN_CONFIG": str(rig.config),
+        "FLEETWARDEN_STATE": str(rig.state),
+        "FLEETWARDEN_BUS": broker.connection_string,
+        "FLEETWARDEN_EVENT_GRID_QUEUE": "grid",
+    }
+    async with worker(app, settings) as host:
+        assert host.functions["handle_event_grid"][0]["queueName"] == "grid"
+        relayed = json.dumps(web.preempt("2").relayed())
+        for body in relayed, json.dumps(rig.azure.event_grid.pop()):
+            assert (await host.service_bus("handle_event_grid", body.encode())).ok
+    assert rig.capacities == [5]
+    assert [str(each) for each in await broker.take("fleetwarden-rejected")] == [relayed]
+
+
 async def test_a_broken_fleet_file_in_a_blob_leaves_the_last_good_in_force_loudly(
     worker, app, rig, container_url
 ):

@@ -44,6 +44,18 @@ def test_each_envelope_gives_the_same_event(envelope):
     assert event.not_before == datetime(2026, 3, 3, 12, 1, 30, tzinfo=UTC)
 
 
+@pytest.mark.parametrize("source", ["Platform", "User", None])
+def test_the_source_says_whether_azure_began_it(source):
+    assert parse_event(relayed(EventSource=source)).by_platform == (source == "Platform")
+
+
+def test_the_longest_names_that_azure_allows_are_taken():
+    name = "w" * 64
+    assert parse_event(relayed(Resources=[f"{name}_999999999"])).names == (f"{name}_999999999",)
+    (path,) = parse_event(relayed(Resources=[f"{scale_set_id(name)}/virtualMachines/7"])).names
+    assert path.endswith(f"/{name}/virtualMachines/7")
+
+
 def test_a_started_event_has_no_time():
     assert parse_event(relayed(EventStatus="Started", NotBefore="")).not_before is None
 
@@ -53,6 +65,9 @@ def test_a_started_event_has_no_time():
     [
         ({"EventId": "../../delete"}, "EventId"),
         ({"Resources": []}, "Resources"),
+        ({"EventId": "a" * 101}, "EventId"),
+        ({"Resources": ["w" * 81]}, "too long"),
+        ({"Resources": ["w/" * 201]}, "too long"),
         ({"NotBefore": "soon"}, "NotBefore"),
         ({"EventStatus": "Maybe"}, "maybe"),
     ],

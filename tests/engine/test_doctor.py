@@ -193,3 +193,11 @@ async def test_an_agent_pool_may_need_the_right_to_join_its_subnet(rig):
     finding = (await check(rig))["web"]["cannot_act"]
     assert (finding.severity, "join_scopes" in finding.fix) == ("warning", True)
     assert "subnets/join/action on " + network in finding.text
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+async def test_event_grid_on_the_queue_that_vms_can_send_to_is_a_warning(rig, trusted):
+    web = rig.add(4, spot="Delete", event_grid=True, policy={"mode": "observe"})
+    web.preempt("2")
+    await rig.deliver(rig.azure.event_grid.pop(), trusted=trusted)
+    assert ("event_grid_shared" in (await check(rig))["web"]) != trusted

@@ -15,6 +15,9 @@ from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.units import assume_utc
 
 MAX_NAMES = 1000
+LONGEST_NAME = 80
+"""A VM's or a scale set's name has up to 64 characters, and an instance adds its id."""
+LONGEST_RESOURCE_ID = 400
 
 _EVENT_GRID_TYPES = (
     "microsoft.resourcenotifications.maintenanceresources.scheduledeventemitted",
@@ -84,11 +87,11 @@ def _event(resource: object, event: object, raised: object, *, from_event_grid: 
         raise NotForUs(f"nothing is done about events of the type {quoted(kind)}")
     try:
         return VmEvent(
-            resource=ResourceId.parse(resource),
+            resource=_resource(resource),
             id=event_id,
             type=EventType(kind),
             status=EventStatus(status.replace("cancelled", "canceled")),
-            names=tuple(one_line(str(name)[-200:]) for name in names),
+            names=tuple(map(_name, names)),
             not_before=_time(fields.get("notbefore")),
             raised=_time(raised),
             from_event_grid=from_event_grid,
@@ -102,9 +105,23 @@ def _heartbeat(resource: object, name: object) -> Heartbeat:
     if not (isinstance(name, str) and re.fullmatch(r"[\w.-]{1,100}", name)):
         raise BadRequest("a heartbeat needs the name of its VM")
     try:
-        return Heartbeat(resource=ResourceId.parse(resource), name=name)
+        return Heartbeat(resource=_resource(resource), name=name)
     except ValueError as error:
         raise BadRequest(f"the heartbeat is unusable: {error}") from None
+
+
+def _resource(text: object) -> ResourceId:
+    if len(str(text)) > LONGEST_RESOURCE_ID:
+        raise ValueError(f"a resource id has at most {LONGEST_RESOURCE_ID} characters")
+    return ResourceId.parse(text)
+
+
+def _name(given: object) -> str:
+    """A VM's name, or the end of its resource id."""
+    text = str(given)
+    if len(text) > LONGEST_RESOURCE_ID or len(text.rpartition("/")[2]) > LONGEST_NAME:
+        raise ValueError(f"{quoted(text)} is too long for a VM's name")
+    return one_line(text[-200:])
 
 
 def _time(text: object) -> datetime | None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -11,6 +12,7 @@ from fleetwarden.config.request_body import BadRequest
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.fleet_source import FleetSource
 from fleetwarden.engine.messages.coalesce import Coalescer, Reports
+from fleetwarden.engine.messages.flood import FloodLimits
 from fleetwarden.engine.messages.intake import pool_of, reject, store_message
 from fleetwarden.engine.messages.outbox import Queues
 from fleetwarden.engine.messages.parse import (
@@ -46,6 +48,7 @@ class Engine:
     ) -> None:
         self.context, self.source, self.queues, self.telemetry = context, source, queues, telemetry
         self._coalescer, self._batches = Coalescer(), BatchWorker(context, source, telemetry)
+        self._flood_limits = FloodLimits()
 
     async def tick(self) -> None:
         """The timer's work: runs a pass or, for a large fleet, queues it as batches."""
@@ -88,7 +91,7 @@ class Engine:
 
     async def handle_event(self, envelope: Envelope) -> RequestReport | None:
         """The same for the events queue. VMs can send to it, so it accepts no requests."""
-        message = decode_event(envelope, self.context.clock())
+        message = replace(decode_event(envelope, self.context.clock()), limits=self._flood_limits)
         return await self._process(envelope, message, self.queues.events)
 
     async def handle_event_grid(self, envelope: Envelope) -> RequestReport | None:
@@ -135,7 +138,13 @@ class Engine:
         if not pools or (pool is None and self.queues.fans_out(fleet)):
             return report, {}  # A large fleet waits for the next tick.
 
+        limits, clock = message.limits, self.context.clock
+        if limits and not limits.reconciles.has_room(pool, clock()):
+            return report, {}  # It is stored, so the next pass acts on it.
+
         async def reconcile() -> Reports:
+            if limits:  # Only here, as the messages that share a reconcile cost one between them.
+                limits.reconciles.take(pool, clock())
             reports = await reconcile_pools(self.context, pools, fleet)
             await self.telemetry.publish(fleet, reports)
             return reports
@@ -151,7 +160,10 @@ class Engine:
         self, envelope: Envelope, message: Message, report: RequestReport, pools: list[PoolReport]
     ) -> RequestReport:
         report = report.but(pools=tuple(pools))
-        if report.status is Verdict.REJECTED:
+        # A full rejected queue would refuse the next bad request, which is then dead-lettered.
+        if report.status is Verdict.REJECTED and (
+            not message.limits or message.limits.rejected_copies.take(report.pool, report.at)
+        ):
             await self.queues.send_to_rejected(envelope, report)
         await self.queues.reply(message.reply_to, report)
         return report

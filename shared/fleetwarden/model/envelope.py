@@ -32,7 +32,8 @@ class Envelope:
         enqueued = assume_utc(enqueued) if enqueued else None
         first = texts.get(_FIRST_ENQUEUED, "")
         if first.isdecimal() and len(first) <= 13:
-            enqueued = datetime.fromtimestamp(int(first) / 1000, UTC)
+            claimed = datetime.fromtimestamp(int(first) / 1000, UTC)
+            enqueued = min(claimed, enqueued or claimed)  # Any sender can set the property.
         message_id = texts.get(_FIRST_ID) or (_text(message_id) if message_id else None)
         return cls(body, message_id, enqueued, _text(reply_to) if reply_to else None)
 

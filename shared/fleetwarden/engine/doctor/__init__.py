@@ -24,6 +24,7 @@ CHECKS = (
     health.no_repairs,
     health.reimage,
     agents.notices,
+    agents.event_grid_route,
     agents.heartbeats,
     dry_run.next_pass,
     dry_run.last_pass,

@@ -48,6 +48,19 @@ def notices(facts: PoolFacts) -> Iterator[Finding]:
         )
 
 
+def event_grid_route(facts: PoolFacts) -> Iterator[Finding]:
+    events = (notice.event for notice in facts.state.notices.values())
+    if any(event.from_event_grid and not event.trusted for event in events):
+        yield Finding(
+            code="event_grid_shared",
+            severity=Severity.WARNING,
+            text="a notice in Event Grid's shape came by the events queue, which VMs can send to, "
+            "so it is trusted no more than an agent's",
+            fix="have Event Grid deliver to its own queue (docs/deployment.md); if it did so "
+            "before this notice came, check who sends to the events queue",
+        )
+
+
 def heartbeats(facts: PoolFacts) -> Iterator[Finding]:
     pool, heard, now, setup = facts.policy.resource, facts.heartbeats.heard, facts.now, facts.setup
     if not kind_of(pool).runs_agent:

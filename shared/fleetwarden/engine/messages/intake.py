@@ -130,10 +130,13 @@ async def _record(
         event=content if isinstance(content, VmEvent) else None,
         pool=pool,
     )
+    entry = message.limits.entry_for(report) if message.limits else report
+    if entry is None:
+        return report
     level = logging.ERROR if verdict is Verdict.REJECTED else logging.INFO
     log.log(level, "message %s %s: %s", report.id, verdict, report.detail)
     try:
-        await context.store.journal.add(fleet.pools[pool].resource if pool else None, report)
+        await context.store.journal.add(fleet.pools[pool].resource if pool else None, entry)
     except StoreError as error:
         log.error("message %s is not in the journal: %s", report.id, error)
     return report

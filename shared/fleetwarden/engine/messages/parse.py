@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from fleetwarden.config.event_body import parse_event
 from fleetwarden.config.request_body import BadRequest, parse_request, read_fields
+from fleetwarden.engine.messages.flood import FloodLimits
 from fleetwarden.model.base import one_line
 from fleetwarden.model.batch import MAX_BYTES, Batch
 from fleetwarden.model.envelope import Envelope
@@ -25,6 +26,8 @@ class Message:
     sent: datetime
     reply_to: str | None
     content: Request | VmEvent | Heartbeat | BadRequest
+    limits: FloodLimits | None = None
+    """For one from the queue that VMs can send to."""
 
 
 def decode_batch(envelope: Envelope, now: datetime) -> Batch | Message:
