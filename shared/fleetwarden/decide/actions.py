@@ -138,7 +138,8 @@ def acknowledgements(
             return released and event.from_event_grid
         if event.type.is_final:
             return each.uid in draining.drains and event.from_event_grid
-        if each.activity is not Activity.REPAIRING or active.due - pool.now > IMMINENT:
+        far_off = active.due - pool.now > IMMINENT
+        if each.activity is not Activity.REPAIRING or far_off or event.by_platform:
             return False  # Not the event that our own restart raised.
         # A healthy VM's agent may still be running its hook, and approves when that ends.
         return event.from_event_grid or each.uid in draining.drains or each.record.down

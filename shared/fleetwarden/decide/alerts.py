@@ -1,11 +1,11 @@
 """When an alert starts and ends.
 
-It starts on the first pass that shows it. It ends only after a run of passes that could have shown
-it and did not, so that neither a flicker nor a blind spell is taken for good news.
+Most start on the first pass that shows them. One ends only after a run of passes that could have
+shown it and did not, so that neither a flicker nor a blind spell is taken for good news.
 """
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from fleetwarden.model.base import digest, one_line
@@ -26,6 +26,8 @@ class Signs(NamedTuple):
 
     shown_by: set[str]
     hidden_by: set[str]
+    after: timedelta = timedelta()
+    """How long it must have shown, for one that often passes by itself."""
 
 
 _LEFT_ALONE = {"paused", "halted", "mismatch"}
@@ -38,13 +40,24 @@ SIGNS = {
         {"backoff_quota", "quota_reached"}, {*_LEFT_ALONE, "signal_doubt", "unconfirmed"}
     ),
     Alert.PINNED_AT_MAXIMUM: Signs(
-        {"at_maximum", "no_room", "azure_limit", "none_to_start"}, {*_LEFT_ALONE, "signal_doubt"}
+        {"at_maximum", "no_room", "azure_limit", "none_to_start"},
+        {*_LEFT_ALONE, "signal_doubt", "shortage", "short"},
     ),
     Alert.REPAIR_GIVEN_UP: Signs(
         {"repair_given_up"},
         {*_LEFT_ALONE, "health_unknown", "mass_failure", "repair_held", "upgrading"},
     ),
     Alert.STATE_LOST: Signs({"state_lost"}, set()),
+    Alert.SHORT_OF_CAPACITY: Signs({"shortage"}, {"signal_doubt", "short"}),
+    Alert.ZONE_OUTAGE: Signs({"zone_outage"}, set()),
+    Alert.MISMATCH: Signs({"mismatch"}, {*_LEFT_ALONE, "operation_running"}, 5 * MINUTE),
+    Alert.LAUNCH_FAILING: Signs(
+        {"launch_failing", "never_joined"}, {*_LEFT_ALONE, "operation_running"}
+    ),
+    Alert.UNREADABLE: Signs({"unreadable", "read_later", "error"}, set(), 10 * MINUTE),
+    Alert.AGENT_QUIET: Signs({"agent_quiet"}, set()),
+    Alert.DRAIN_TIMED_OUT: Signs({"drain_timed_out"}, set()),
+    Alert.DRAIN_LEFT: Signs({"drain_left", "cancel_unanswered"}, set()),
 }
 
 
@@ -53,7 +66,7 @@ def review(
 ) -> NotifierState:
     """`reports` may cover only some of the fleet. What is news joins the outbox."""
     episodes = {key: dict(each) for key, each in state.episodes.items()}
-    outbox = list(state.outbox)
+    outbox, waiting = list(state.outbox), dict(state.waiting)
 
     def note(
         key: str, alert: Alert, episode: AlertRecord | None, news: Notification | None
@@ -64,19 +77,27 @@ def review(
 
     for name, report in reports.items():
         resource = fleet.pools[name].resource
-        for alert in Alert:
+        shown, waits = waiting.pop(resource.key, {}), {}
+        for alert, signs in SIGNS.items():
             before = episodes.get(resource.key, {}).get(alert)
-            note(resource.key, alert, *_follow(before, alert, resource, report, now))
+            episode, news = _follow(before, alert, resource, report, now)
+            since = shown.get(alert, now)
+            if news and news.status == "started" and now - since < signs.after:
+                waits[alert] = since
+            else:
+                note(resource.key, alert, episode, news)
+        waiting |= {resource.key: waits} if waits else {}
     listed = {policy.resource.key for policy in fleet.pools.values()}
     for key in state.episodes.keys() - listed:
         for alert, episode in state.episodes[key].items():
             note(key, alert, *_clear(episode, "the pool is no longer in fleet.yaml", now))
+    waiting = {key: each for key, each in waiting.items() if key in listed}
     recent = {
         key: kept
         for key, each in episodes.items()
         if (kept := {alert: one for alert, one in each.items() if _is_recent(one, now)})
     }
-    return state.but(episodes=recent, outbox=tuple(outbox))
+    return state.but(episodes=recent, waiting=waiting, outbox=tuple(outbox))
 
 
 def _follow(
@@ -87,7 +108,7 @@ def _follow(
     now: datetime,
 ) -> tuple[AlertRecord | None, Notification | None]:
     signs, codes = SIGNS[alert], {reason.code for reason in report.reasons}
-    texts = [each.text for each in report.reasons if each.alert and each.code in signs.shown_by]
+    texts = [each.text for each in report.alerts if each.code in signs.shown_by]
     if texts and (episode is None or episode.ended):
         start = Notification(
             id=digest(f"{resource.key} {alert} {now}", 16),

@@ -6,11 +6,12 @@ settle operations -> pool status -> desired size -> proposals -> guard -> drain 
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from fleetwarden.decide import shortage
 from fleetwarden.decide.actions import acknowledgements, actions_for, pace
 from fleetwarden.decide.drain import drain
 from fleetwarden.decide.guard import Guard
 from fleetwarden.decide.plan import maintenance, recycle, repair, scale_in, scale_out, standby
-from fleetwarden.decide.pool import breaker, lost_state, operations, overrides
+from fleetwarden.decide.pool import breaker, lost_state, operations, overrides, zones
 from fleetwarden.decide.pool.status import PoolStatus, assess
 from fleetwarden.decide.proposals import Purpose
 from fleetwarden.decide.sizing.boot_time import boot_time
@@ -90,22 +91,26 @@ def decide(
     cleared, held = guard.clear(draining.ready)
     actions, acting = actions_for(guard, cleared, held)
     actions, waiting = pace(pool, actions)
+    by_zone = bool(sized.breaker) and zones.explain_mass_failure(sized, pool.instances)
     leading = [
         *lost_state.describe(sized.overrides, fleet_overrides),
         *pool.holds.reasons,
-        *([breaker.describe(sized.breaker)] if sized.breaker else []),
+        *zones.describe(sized, now),
+        *([breaker.describe(sized.breaker, by_zone=by_zone)] if sized.breaker else []),
         *(planned + draining.reasons + acting + steering + waiting),
     ]
+    reasons = (
+        *(leading or [Reason(code="steady", text=f"staying at {pool.ledger.size}")]),
+        *pool.remarks,
+        *scheduled.reasons,
+        *sizing.reasons,
+        *operations.describe_open(sized, snapshot, now),
+        *overrides.describe_unbound(sized.overrides),
+    )
+    short = shortage.follow(pool, sizing)
     return Decision(
-        sized.but(drains=draining.drains),
-        reasons=(
-            *(leading or [Reason(code="steady", text=f"staying at {pool.ledger.size}")]),
-            *pool.remarks,
-            *scheduled.reasons,
-            *sizing.reasons,
-            *operations.describe_open(sized, snapshot, now),
-            *overrides.describe_unbound(sized.overrides),
-        ),
+        sized.but(drains=draining.drains, shortage=short),
+        reasons=(*reasons, *shortage.describe(pool, sizing, short, reasons)),
         events=(*pool.noticed, *draining.events),
         actions=tuple(actions),
         calls=(*draining.calls, *acknowledgements(guard, draining, cleared)),

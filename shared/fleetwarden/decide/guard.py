@@ -33,6 +33,7 @@ class Rule(Enum):
     REPAIR_PAUSE = "Repair pause"
     BREAKER = "Breaker"
     HIDDEN_FAILURE = "Hidden failure"
+    ZONE = "Zone outage"
     UPGRADE = "Upgrade"
     PROTECTION = "Protection"
     MAXIMUM = "Maximum"
@@ -74,6 +75,12 @@ OWNERSHIP_TO_REPLACE = Check(
     Rule.OWNERSHIP, lambda g, e: e.step is Step.REPLACE and OWNERSHIP.stops(g, e), "to replace"
 )
 MISMATCH = Check(Rule.MISMATCH, lambda g, _: g.pool.ledger.unexplained)
+MISMATCH_IN_FLUX = Check(Rule.MISMATCH, lambda g, _: g.pool.ledger.in_flux, "until it stands still")
+MISMATCH_TO_REPLACE = Check(
+    Rule.MISMATCH,
+    lambda g, e: (MISMATCH if e.step is Step.REPLACE else MISMATCH_IN_FLUX).stops(g, e),
+    "to replace; else until it stands still",
+)
 LOST_STATE = Check(Rule.LOST_STATE, lambda g, _: g.pool.holds.state_lost)
 LOST_STATE_BUT_RESTART = Check(
     Rule.LOST_STATE,
@@ -88,6 +95,11 @@ HIDDEN_FAILURE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.pool.reads_as_mass_fa
 HIDDEN_FAILURE_ONCE_DRAINED = Check(
     Rule.HIDDEN_FAILURE, lambda g, e: g.pool.reads_as_mass_failure(e.targets), "counting these"
 )
+ZONE = Check(
+    Rule.ZONE,
+    lambda g, e: any(i.uid in g.pool.in_zone_outage and not i.health.launched for i in e.targets),
+)
+ZONE_OF_ANY = Check(Rule.ZONE, lambda g, _: g.pool.in_zone_outage, "of any")
 UPGRADE = Check(Rule.UPGRADE, lambda g, _: g.pool.snapshot.upgrading)
 PROTECTION = Check(Rule.PROTECTION, lambda _, e: any(each.protected for each in e.targets))
 PROTECTION_OF_ANY = Check(Rule.PROTECTION, lambda g, _: g.pool.protected_names, "of any")
@@ -103,32 +115,35 @@ BUDGET_FIRST_CALL = Check(
 )
 
 _TO_DRAIN = PAUSE, LOST_STATE, PROTECTION
-_TO_RESIZE = PAUSE, OWNERSHIP, MISMATCH
-_TO_SHRINK = *_TO_RESIZE, LOST_STATE, BREAKER
+_TO_GROW = PAUSE, OWNERSHIP, MISMATCH_IN_FLUX
+_TO_SHRINK = PAUSE, OWNERSHIP, MISMATCH, LOST_STATE, BREAKER
 _TO_SCALE_IN = *_TO_SHRINK, UPGRADE, HIDDEN_FAILURE
 
 # In the order in which they are checked: the first that stops a proposal is given as the reason.
 TABLE: Mapping[Purpose, Sequence[Check]] = {
-    Purpose.SCALE_OUT: (*_TO_RESIZE, MAXIMUM),
-    Purpose.START: (*_TO_RESIZE, LOST_STATE_UNTIL_RESUME, PROTECTION, MAXIMUM),
-    Purpose.STANDBY: (*_TO_RESIZE, MAXIMUM),
+    Purpose.SCALE_OUT: (*_TO_GROW, MAXIMUM),
+    Purpose.START: (*_TO_GROW, LOST_STATE_UNTIL_RESUME, PROTECTION, MAXIMUM),
+    Purpose.STANDBY: (*_TO_GROW, MAXIMUM),
     Purpose.EVICTION: (PAUSE,),
     Purpose.REPAIR: (
-        *(PROTECTION, PAUSE, MISMATCH, LOST_STATE, REPAIR_PAUSE, BREAKER_UNTIL_TRIAL),
-        *(HIDDEN_FAILURE, UPGRADE, OWNERSHIP_TO_REPLACE, BUDGET_FIRST_CALL),
+        *(PROTECTION, PAUSE, MISMATCH_TO_REPLACE, LOST_STATE, REPAIR_PAUSE, ZONE),
+        *(BREAKER_UNTIL_TRIAL, HIDDEN_FAILURE, UPGRADE, OWNERSHIP_TO_REPLACE, BUDGET_FIRST_CALL),
     ),
     Purpose.CLEAR_EVICTED: (*_TO_SHRINK, REPAIR_PAUSE, PROTECTION, BUDGET_FIRST_CALL),
     Purpose.REQUEST: (
-        *(PROTECTION, PAUSE, OWNERSHIP_TO_REPLACE, MISMATCH, LOST_STATE_BUT_RESTART),
+        *(PROTECTION, PAUSE, OWNERSHIP_TO_REPLACE, MISMATCH_TO_REPLACE, LOST_STATE_BUT_RESTART),
         *(MINIMUM_IF_HEALTHY, BUDGET),
     ),
     Purpose.MAINTENANCE: (*_TO_DRAIN, BREAKER, HIDDEN_FAILURE_ONCE_DRAINED, MINIMUM, BUDGET),
     Purpose.RELAYED_MAINTENANCE: (*_TO_DRAIN, MINIMUM, BUDGET),
     Purpose.ACKNOWLEDGE: _TO_DRAIN,
-    Purpose.RECYCLE: (*_TO_SCALE_IN, REPAIR_PAUSE, PROTECTION, MINIMUM, BUDGET),
-    Purpose.SCALE_IN: (*_TO_SCALE_IN, PROTECTION, MINIMUM_IF_HEALTHY, BUDGET),
-    Purpose.LOWER_COUNT: (*_TO_SCALE_IN, PROTECTION_OF_ANY, MINIMUM, BUDGET),
-    Purpose.RELEASE_IDLE: (*_TO_SHRINK, PROTECTION_OF_ANY, MAXIMUM, MINIMUM_ON_STANDBY, BUDGET),
+    Purpose.RECYCLE: (*_TO_SCALE_IN, REPAIR_PAUSE, ZONE, PROTECTION, MINIMUM, BUDGET),
+    Purpose.SCALE_IN: (*_TO_SCALE_IN, ZONE, PROTECTION, MINIMUM_IF_HEALTHY, BUDGET),
+    Purpose.LOWER_COUNT: (*_TO_SCALE_IN, ZONE_OF_ANY, PROTECTION_OF_ANY, MINIMUM, BUDGET),
+    Purpose.RELEASE_IDLE: (
+        *(*_TO_SHRINK, ZONE_OF_ANY, PROTECTION_OF_ANY),
+        *(MAXIMUM, MINIMUM_ON_STANDBY, BUDGET),
+    ),
 }
 
 
@@ -264,7 +279,7 @@ class Guard:
 
     def _admit_event(self, proposal: Maintenance) -> None:
         event = proposal.event
-        certain = proposal.purpose is Purpose.EVICTION and event.notice.event.from_event_grid
+        certain = proposal.purpose is Purpose.EVICTION and event.notice.event.trusted
         # With nothing to drain by we release nothing, and only count maintenance that is due.
         if not (self.pool.policy.drain or (certain and not proposal.acknowledge)):
             return

@@ -13,7 +13,8 @@ from fleetwarden.model.snapshot import Phase
 
 def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> PoolReport:
     pool = decision.pool
-    counts = pool.ledger.counts + Counter({Phase.BOOTING: pool.ledger.pending}) if pool else {}
+    counts = Counter(each.shown for each in (pool.instances if pool else ()))
+    counts[Phase.BOOTING] += pool.ledger.pending if pool else 0
     return PoolReport(
         at=now,
         pool=name,
@@ -30,7 +31,7 @@ def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> Po
 
 
 def _by_zone(instances: Sequence[InstanceStatus]) -> dict[str, dict[Phase, int]]:
-    counts = Counter((each.instance.zone or "", each.phase) for each in instances)
+    counts = Counter((each.instance.zone or "", each.shown) for each in instances)
     return {
         zone: {phase: counts[zone, phase] for phase in Phase if counts[zone, phase]}
         for zone in sorted({zone for zone, _ in counts})

@@ -54,6 +54,15 @@ class Breaker(Value):
     """A trial worked, so repair goes on."""
 
 
+class ZoneOutage(Value):
+    since: Time
+    ill: int
+    """The most that were unhealthy at once."""
+    well: int
+    """How many were still healthy when it began."""
+    back: Time | None = None
+
+
 class DrainStage(StrEnum):
     ASKING = "asking"
     DONE = "done"
@@ -79,6 +88,8 @@ class Notice(Value):
     """Set once Azure has refused an acknowledgement."""
     replacing: bool = False
     """Its instances are being made up for."""
+    listed: bool = False
+    """It has been seen to name one of the pool's instances."""
 
     def holds(self, now: datetime) -> bool:
         return now < self.until

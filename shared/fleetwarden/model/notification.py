@@ -16,6 +16,14 @@ class Alert(StrEnum):
     PINNED_AT_MAXIMUM = "pinned_at_maximum"
     REPAIR_GIVEN_UP = "repair_given_up"
     STATE_LOST = "state_lost"
+    SHORT_OF_CAPACITY = "short_of_capacity"
+    ZONE_OUTAGE = "zone_outage"
+    MISMATCH = "mismatch"
+    LAUNCH_FAILING = "launch_failing"
+    UNREADABLE = "unreadable"
+    AGENT_QUIET = "agent_quiet"
+    DRAIN_TIMED_OUT = "drain_timed_out"
+    DRAIN_LEFT = "drain_left"
 
 
 class Notification(Value):
@@ -53,7 +61,8 @@ class AlertRecord(Value):
 
 class NotifierState(Value):
     episodes: dict[str, dict[Alert, AlertRecord]] = Field(default_factory=dict)
-    """By resource key."""
+    waiting: dict[str, dict[Alert, Time]] = Field(default_factory=dict)
+    """Since when each alert has shown that must last before it is sent. Both by resource key."""
     outbox: tuple[Notification, ...] = ()
     held_until: Time | None = None
     """While one worker sends, and after a failure."""

@@ -173,6 +173,11 @@ class Policy(Value):
         """For each thing that is read for rules, the rule that looks furthest back."""
         return {rule.source: rule for rule in sorted(self.every_rule, key=lambda rule: rule.window)}
 
+    @property
+    def grace(self) -> timedelta:
+        """How long an instance that has just started may be unhealthy."""
+        return max(self.repair.grace, self.warm_up)
+
     def budget(self, size: int) -> int:
         return disruption_budget(size, self.disruption)
 

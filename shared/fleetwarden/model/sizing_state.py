@@ -13,6 +13,8 @@ class InstanceCount(Value):
     since: Time
     least: int
     most: int
+    unwell: int = 0
+    """Unhealthy ones beyond `least`, which are in an average only if they still report."""
 
 
 class Coverage(Value):
@@ -21,6 +23,15 @@ class Coverage(Value):
     at: Time
     samples: float
     instances: int
+
+    def reporters(self, samples: float) -> float:
+        return samples * self.instances / self.samples
+
+
+class Shortage(Value):
+    since: Time
+    needed: int
+    """The least that was needed since then."""
 
 
 class RuleStep(Value):

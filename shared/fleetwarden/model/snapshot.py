@@ -83,6 +83,9 @@ class Instance:
     def reads_unhealthy(self) -> bool:
         return Health.UNHEALTHY in (self.health, self.probe)
 
+    def is_warming(self, warm_up: timedelta, now: datetime) -> bool:
+        return bool(warm_up and self.created and now - self.created < warm_up)
+
     @property
     def is_off(self) -> bool:
         return self.phase in (Phase.FAILED, Phase.STOPPED, Phase.DEALLOCATED)

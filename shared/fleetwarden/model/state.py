@@ -13,7 +13,14 @@ from pydantic import Field
 from fleetwarden.model.action import Action
 from fleetwarden.model.base import StoredValue, Value
 from fleetwarden.model.failure import Failure
-from fleetwarden.model.instance_state import NO_RECORD, Breaker, Drain, InstanceRecord, Notice
+from fleetwarden.model.instance_state import (
+    NO_RECORD,
+    Breaker,
+    Drain,
+    InstanceRecord,
+    Notice,
+    ZoneOutage,
+)
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.series import Moment
@@ -24,6 +31,7 @@ from fleetwarden.model.sizing_state import (
     InstanceCount,
     RuleMemory,
     Shadow,
+    Shortage,
 )
 from fleetwarden.model.snapshot import Ownership
 from fleetwarden.model.units import Time
@@ -115,6 +123,16 @@ class Backoff(Value):
     until: Time
     allowance: int = 0
     """How many instances may be tried for in the meantime."""
+    next_count: int = 0
+    """The most that the next try asks for. Zero: as many as are needed."""
+
+
+class Standstill(Value):
+    """Since when the capacity and the length of the list have been these."""
+
+    since: Time
+    capacity: int
+    listed: int
 
 
 class PoolState(StoredValue):
@@ -127,6 +145,14 @@ class PoolState(StoredValue):
     observed: Time | None = None
     capacity: int | None = None
     """As last read, for noticing other writers."""
+    standstill: Standstill | None = None
+    """Only while they differ."""
+    agreed: int = 0
+    """The last capacity that the list bore out."""
+    model: str | None = None
+    """As last read."""
+    watched_since: Time | None = None
+    """Since when passes have run with no long gap."""
     never_created: int = Field(default=0, alias="unborn")
     """Capacity that a failed growth may have left with no instance."""
     instance_counts: tuple[InstanceCount, ...] = Field(default=(), alias="headcounts")
@@ -136,6 +162,7 @@ class PoolState(StoredValue):
     """Demand in instances, by the minute in which it became trustworthy."""
     doubt_since: Time | None = None
     surplus_since: Time | None = None
+    shortage: Shortage | None = None
     shrunk: Time | None = None
     launching: dict[str, Time] = Field(default_factory=dict, alias="newborn")
     """By uid, the instances that have not come up yet, with when each was first seen."""
@@ -148,6 +175,7 @@ class PoolState(StoredValue):
     drains: dict[str, Drain] = Field(default_factory=dict)
     """Both by instance uid."""
     breaker: Breaker | None = None
+    zone_outages: dict[str, ZoneOutage] = Field(default_factory=dict)
     notices: dict[str, Notice] = Field(default_factory=dict)
     """By event id."""
     restore_size: int | None = Field(default=None, alias="upkeep")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fleetwarden.decide.guard import Guard, Rule
+from fleetwarden.decide.plan.repair import MAX_EXPLAINED
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.scheduled_events import IMMINENT, ActiveEvent
 from fleetwarden.decide.pool.status import PoolStatus
@@ -26,27 +27,33 @@ _WAITS = {
 
 def plan_unavoidable(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reason]:
     """What Azure will do whatever we say."""
+    reasons = []
     for active, targets in _events(pool) if guard.is_ours(Purpose.EVICTION) else ():
         notice, event = active.notice, active.notice.event
         begun = notice.acknowledged or event.status is not EventStatus.SCHEDULED
         names = ", ".join(each.name for each in targets[:5])
-        if targets or not begun:
-            text = f"Azure's {event.type} of {names} is under way" if begun else str(active)
-            yield Reason(code="notice", text=text)
+        text = f"Azure's {event.type} of {names} is under way" if begun else str(active)
+        reasons.append(Reason(code="notice", text=text))
         if notice.retry_at:
             text = f"Azure refuses to be told to go ahead with {event.id}"
-            yield Reason(code="not_acknowledged", text=text, alert=True)
-        if active.doubted:
-            text = f"Azure's reads do not bear out a notice for {active.doubted} more instances"
-            yield Reason(code="notice_doubted", text=f"{text}, so they are left alone", alert=True)
+            reasons.append(Reason(code="not_acknowledged", text=text, alert=True))
         due = active.due - pool.now <= DRAIN_AT_LATEST and event.type is not EventType.FREEZE
-        # Only Event Grid's word is taken for maintenance, since any VM can pose as the agent.
-        if event.type.is_final or notice.acknowledged or (event.from_event_grid and (begun or due)):
+        # Only Event Grid's own queue is believed about maintenance: any VM can send to the other.
+        if event.type.is_final or notice.acknowledged or (event.trusted and (begun or due)):
             guard.admit(Maintenance(Purpose.EVICTION, active, targets, event.type.is_final))
+    yield from sorted(reasons, key=lambda each: not each.alert)[:MAX_EXPLAINED]
+    doubted = {each.uid for active in pool.active_events for each in active.doubted}
+    if doubted and guard.is_ours(Purpose.EVICTION):
+        text = (
+            f"Azure's reads do not bear out a notice for {len(doubted)} more instances, so they "
+            "are left alone. If no such event is due, find the VM that sends to the events queue"
+        )
+        yield Reason(code="notice_doubted", text=text, alert=True)
 
 
 def plan_early(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reason]:
     """Maintenance that we can bring forward, to a time when the pool can spare its instances."""
+    waits = []
     for active, targets in _events(pool):
         notice, event = active.notice, active.notice.event
         ours_to_start = event.from_event_grid and active.is_whole and not notice.retry_at
@@ -56,22 +63,23 @@ def plan_early(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reason]:
         )
         if not wanted or any(each.uid in guard.disruptions for each in targets):
             continue
-        relayed = not event.from_event_grid and active.due - pool.now <= DRAIN_AT_LATEST
+        relayed = not event.trusted and active.due - pool.now <= DRAIN_AT_LATEST
         proposal = Maintenance(
             Purpose.RELAYED_MAINTENANCE if relayed else Purpose.MAINTENANCE, active, targets
         )
         # An inspection lately found it protected, and need not be repeated yet.
         spared = any(each.protected is None and each.record.spared_until for each in targets)
         refusal = Rule.PROTECTION if spared else guard.admit(proposal)
-        if refusal in _WAITS and targets and pool.policy.drain:
+        if refusal in _WAITS and pool.policy.drain:
             names = ", ".join(each.name for each in targets[:5])
             text = f"{names} is not drained yet for Azure's {event.type}: {_WAITS[refusal]}"
-            yield Reason(code="notice", text=text)
+            waits.append(Reason(code="notice", text=text))
+    yield from waits[:MAX_EXPLAINED]
 
 
 def _events(pool: PoolStatus) -> Iterator[tuple[ActiveEvent, list[InstanceStatus]]]:
     """Each event, with those of its instances that no operation of ours is busy with."""
     for active in pool.active_events:
         targets = [each for each in pool.named_by(active) if not each.busy]
-        if targets or active.doubted:
+        if targets:
             yield active, targets

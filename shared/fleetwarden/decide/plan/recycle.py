@@ -1,16 +1,19 @@
-"""Replacing healthy instances, for their age or their model. The new one serves first."""
+"""Replacing healthy instances, for their age, their model or their zone. New ones serve first."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from fleetwarden.decide.guard import Guard
 from fleetwarden.decide.plan.repair import requested_step
+from fleetwarden.decide.plan.scale_in import choose
 from fleetwarden.decide.plan.scale_out import is_made_up
-from fleetwarden.decide.pool import launches
+from fleetwarden.decide.pool import launches, zones
 from fleetwarden.decide.pool.instances import Activity, InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import Disruption, Purpose
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.instance_state import InstanceRecord
+from fleetwarden.model.policy import ScaleInRule
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.snapshot import Phase
@@ -26,8 +29,9 @@ def mark_retiring(pool: PoolStatus, guard: Guard) -> dict[str, InstanceRecord]:
     """
     policy, snapshot, state, changed = pool.policy, pool.snapshot, pool.state, {}
     may_be_due = policy.max_age or policy.recycle_outdated or state.overrides.repairs
-    if not (may_be_due or state.records or pool.active_events):
+    if not (may_be_due or state.records or state.zone_outages or pool.active_events):
         return {}
+    why_due = _due(pool)
     running = [each for each in pool.instances if each.running]
     recycles = Step.REPLACE in snapshot.can.steps and not guard.hold(Purpose.RECYCLE)
     at_minimum = pool.ledger.counts[Phase.SERVING] <= policy.instances.min
@@ -39,14 +43,14 @@ def mark_retiring(pool: PoolStatus, guard: Guard) -> dict[str, InstanceRecord]:
         if record.symptom or each.protected or (step and step not in snapshot.can.steps):
             retiring = False
             # A Flexible set's list does not show protection, and we would ask on every pass.
-            wanted = _why_due(pool, each) or each.uid in under_notice
+            wanted = each.uid in why_due or each.uid in under_notice
             if each.instance.protected and snapshot.removal_limit and wanted:
                 record = record.but(spared_until=pool.now + PROTECTION_RECHECKED)
         elif step:
             replaced = record.retiring or at_minimum or step is Step.REPLACE
             retiring = replaced and guard.is_ours(Purpose.SCALE_OUT)
         else:
-            due = recycles and not record.spared_until and bool(_why_due(pool, each))
+            due = recycles and not record.spared_until and each.uid in why_due
             retiring = due and (record.retiring or batch > 0)
             batch -= retiring
         if retiring != record.retiring or record is not each.record:
@@ -63,6 +67,35 @@ def _batch(pool: PoolStatus, running: int) -> int:
     return min(batch, pool.room, pool.snapshot.removal_limit or batch)
 
 
+def _due(pool: PoolStatus) -> dict[str, str]:
+    """By uid, why each is to be replaced."""
+    own = {each.uid: why for each in pool.instances if (why := _why_due(pool, each))}
+    return _out_of_balance(pool) | own
+
+
+def _out_of_balance(pool: PoolStatus) -> dict[str, str]:
+    """After a zone's outage. We cannot choose a zone, but Azure fills the emptiest first."""
+    state = pool.state
+    if zones.down(state) or not (back := zones.to_rebalance(state, pool.now)):
+        return {}
+    why = f"zone {', '.join(sorted(back))} is back, and has less than its share"
+    if retiring := [each.uid for each in pool.instances if each.record.retiring]:
+        return dict.fromkeys(retiring, why)
+    members = [
+        i.instance for i in pool.instances if i.phase not in (Phase.DEALLOCATED, Phase.DELETING)
+    ]
+    counts = Counter(each.zone for each in members)
+    # Scale-in evens the zones too, so only what the pool will keep is moved.
+    keeps = min(len(members), state.last.wanted or 0) if state.last else 0
+    lacking = sum(max(0, keeps // len(counts.keys() | back) - counts[zone]) for zone in back)
+    since = max(state.zone_outages[zone].back or pool.now for zone in back) + zones.RECOVERY
+    newest = max(members, key=lambda each: each.created or since, default=None)
+    if newest and (newest.created or since) > since and newest.zone not in back:
+        return {}  # Azure still places them elsewhere, so moving more would not help.
+    movable = [i.instance for i in pool.healthy if not (i.protected or i.instance.zone in back)]
+    return {each.uid: why for each in choose(ScaleInRule.OLDEST, movable, members, lacking)}
+
+
 def _why_due(pool: PoolStatus, each: InstanceStatus) -> str | None:
     max_age, created = pool.policy.max_age, each.instance.created
     if max_age and created and pool.now - created >= max_age:
@@ -72,19 +105,22 @@ def _why_due(pool: PoolStatus, each: InstanceStatus) -> str | None:
 
 
 def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
+    why_due = _due(pool)
     due = {
         each.uid: Disruption(Purpose.RECYCLE, each, Step.REPLACE, f"{each.name}: {why}")
         for each in pool.instances
-        if (why := _why_due(pool, each)) and each.running
+        if (why := why_due.get(each.uid)) and each.running
         if not (each.protected or requested_step(pool, each))
     }
-    if not (due and guard.is_ours(Purpose.RECYCLE)):
+    if not (due and guard.is_ours(Purpose.RECYCLE) and Step.REPLACE in pool.snapshot.can.steps):
         return
     retiring = [uid for uid, each in pool.state.records.items() if each.retiring and uid in due]
     for uid in retiring if is_made_up(pool, sizing) else ():
         if uid not in guard.disruptions and due[uid].target.activity is not Activity.RESTORING:
             guard.admit(due[uid])
     text = f"{len(due)} are due for recycling"
+    if not any(_why_due(pool, each.target) for each in due.values()):
+        text = f"{len(due)} are due to be replaced, to even out the zones"
     if not retiring and pool.room <= 0 and not pool.state.operations:
         text += ", but instances.max leaves no room for a new one first; set instances.surge"
         yield Reason(code="recycling_blocked", text=text, alert=True)

@@ -15,9 +15,10 @@ from fleetwarden.model.instance_state import InstanceRecord
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.repair_policy import RepairPolicy, Step
 from fleetwarden.model.snapshot import OwnRepairs, Phase
-from fleetwarden.model.units import show_time
+from fleetwarden.model.units import MINUTE, show_time
 
 MAX_EXPLAINED = 8
+AZURE_REPAIRS_WITHIN = 15 * MINUTE
 
 _BUDGET_SPENT = "the disruption budget is spent"
 _HELD_BY = {
@@ -26,6 +27,8 @@ _HELD_BY = {
         "repair_held",
         "repair is held while so many under a notice are unhealthy too",
     ),
+    Rule.ZONE: ("repair_held", "it is left alone for its zone's outage"),
+    Rule.MISMATCH: ("repair_held", "repair is held while the capacity and the list disagree"),
     Rule.UPGRADE: ("upgrading", "repair waits for the rolling upgrade"),
 }
 
@@ -46,7 +49,7 @@ def plan_sick(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason
     ]
     # Alerts first, so that the many who only wait cannot crowd them out.
     explained = sorted(filter(None, waits), key=lambda reason: not reason.alert)
-    yield from explained[: 2 if pool.state.breaker else MAX_EXPLAINED]
+    yield from explained[: 2 if pool.state.breaker or pool.in_zone_outage else MAX_EXPLAINED]
     _clear_evicted(pool, sizing, guard)
 
 
@@ -58,7 +61,8 @@ def _wait(pool: PoolStatus, sizing: Sizing, guard: Guard, ill: InstanceStatus) -
     """Why it gets no step at all just now."""
     record, now = ill.record, pool.now
     if ill.health.left_to_azure:
-        return _about(ill, "left_to_azure", "Azure's automatic repairs cover it", alert=record.down)
+        late = now - (record.since or now) >= AZURE_REPAIRS_WITHIN and pool.policy.repair.enabled
+        return _about(ill, "left_to_azure", "Azure's automatic repairs cover it", alert=late)
     if not pool.policy.repair.enabled:
         return _about(ill, "unhealthy", "repair is off")
     if ill.health.condition is Condition.VERIFYING and record.tried:
@@ -86,7 +90,9 @@ def _propose_step(
     step = Step.RESTART if on_trial and Step.RESTART in possible else step
     # One that never came up has nothing on its disks to keep.
     step = Step.REPLACE if ill.health.launched and Step.REPLACE in possible else step
-    if step is None or guard.hold(Purpose.REPAIR, ill, step):
+    if (hold := guard.hold(Purpose.REPAIR, ill, step)) is Rule.MISMATCH:
+        return _about(ill, *_HELD_BY[hold])
+    if step is None or hold:
         tried = f"{record.tried} was refused or did not heal it" if record.tried else None
         text = f"{tried or 'no step applies'}, and no further step is allowed"
         return _about(ill, "repair_given_up", text, alert=True)
@@ -113,7 +119,7 @@ def _may_delete(pool: PoolStatus, sizing: Sizing, record: InstanceRecord) -> boo
     if pool.snapshot.can.steering or is_made_up(pool, sizing) or is_blocked(pool, sizing):
         return True
     since = max(time for time in (record.since, record.repaired) if time)
-    return pool.now - since >= pool.policy.repair.grace + STUCK_AFTER
+    return pool.now - since >= pool.policy.grace + STUCK_AFTER
 
 
 def _clear_evicted(pool: PoolStatus, sizing: Sizing, guard: Guard) -> None:

@@ -83,6 +83,10 @@ def _by_count(pool: PoolStatus, guard: Guard, target: int, allowed: int) -> Reas
     if guard.hold(Purpose.LOWER_COUNT) is Rule.PROTECTION:
         text = f"no scale-in: it could take {pool.protected_names[0]}, which is protected"
         return Reason(code="protected", text=text)
+    if guard.hold(Purpose.LOWER_COUNT) is Rule.ZONE:
+        return Reason(
+            code="busy", text="no scale-in: it could take an instance of the zone in outage"
+        )
     if unread and any(state.reporting.values()):
         return Reason(code="busy", text="no scale-in until the instances' health can be read again")
     if held := backoff.in_force(state, "lower", pool.now):
@@ -112,6 +116,7 @@ def _candidates(
         for each in serving
         if not (each.protected or each.record.spared_until or each.uid in passed_over)
         if each.activity is not Activity.RESTORING  # A refusal would clear the cancel that it owes.
+        if each.uid not in pool.in_zone_outage
         if each.draining or not (steered and each.instance.working)
     ]
     unhealthy = [each.instance for each in free if not each.healthy]

@@ -8,6 +8,7 @@ from fleetwarden.decide.pool import backoff, launches
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import is_unconfirmed
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.pool.zones import down
 from fleetwarden.decide.proposals import Add, Purpose, StartInstance
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.capabilities import Removal
@@ -23,7 +24,15 @@ _IDLE = (Phase.SICK, Phase.REPAIRING, Phase.LEAVING, Phase.FAILED, Phase.STOPPED
 
 def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     snapshot, ledger = pool.snapshot, pool.ledger
-    short = sizing.scale_out_to - ledger.size
+    request = pool.state.overrides.size
+    # A request is not held to a mass failure's cap, unless the suspects are seen to work.
+    asked = sizing.bounds[0] if request and request.floor else 0
+    needed, size = max(
+        (sizing.scale_out_to, ledger.size),
+        (asked, ledger.size - ledger.unproven),
+        key=lambda pair: pair[0] - pair[1],
+    )
+    short = needed - size
     if short <= 0 or snapshot.can.steering or not guard.is_ours(Purpose.SCALE_OUT):
         return
     if any(is_unconfirmed(operation, snapshot, pool.now) for operation in pool.state.operations):
@@ -31,11 +40,11 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         yield Reason(code="unconfirmed", text=text)
         return
 
-    count = yield from _within_limits(pool, short)
+    count = yield from _within_limits(pool, max(short, ledger.least_growth))
     count = yield from _within_backoffs(pool, count)
-    text = f"it needs {sizing.scale_out_to} and has {ledger.size} serving or on the way"
+    text = f"it needs {needed} and has {size} serving or on the way"
     growing = Reason(code="grow", text=text)
-    if count <= 0:
+    if count < ledger.least_growth:
         yield Reason(code="short", text=f"{short} short")
     elif snapshot.can.removal is Removal.DEALLOCATE:
         yield from _start(pool, guard, count, growing)
@@ -76,9 +85,10 @@ def _within_limits(pool: PoolStatus, short: int) -> Generator[Reason, None, int]
         idle = " and ".join(f"{counts[phase]} {phase}" for phase in _IDLE if counts[phase])
         text = f"instances.max leaves room for {max(0, pool.room)} more"
         text += f", counting {idle}" if idle else ""
-        yield Reason(
-            code="no_room", text=text, alert=not (ledger.deleting or counts[Phase.REPAIRING])
-        )
+        # Failed launches are what is wrong then, and a higher maximum would not help.
+        failing = "grow" in pool.state.backoffs or pool.state.failed_launches
+        passing = ledger.deleting or counts[Phase.REPAIRING]
+        yield Reason(code="no_room", text=text, alert=not (failing or passing))
     return min(short, pool.room, azures)
 
 
@@ -91,6 +101,8 @@ def _within_backoffs(pool: PoolStatus, count: int) -> Generator[Reason, None, in
             yield Reason(code="deallocated", text=text)
         if now < held.until:
             count = min(count, held.allowance)
+        elif held.next_count:
+            count = min(count, held.next_count)
     if launches.are_failing(state):
         allowed, reason = launches.allowance(state, pool.instances, ledger.pending, now)
         yield reason
@@ -132,7 +144,7 @@ def _spread(pool: PoolStatus, ready: list[InstanceStatus], count: int) -> list[I
     running = [i.instance for i in pool.instances if i.phase in (Phase.SERVING, Phase.BOOTING)]
     zones = Counter(each.zone for each in running)
     domains = Counter((each.zone, each.fault_domain) for each in running)
-    full = {each.instance.zone for each in pool.instances if each.uid in failed}
+    full = {each.instance.zone for each in pool.instances if each.uid in failed} | down(pool.state)
 
     def crowding(status: InstanceStatus) -> tuple[bool, bool, int, int, str]:
         each = status.instance

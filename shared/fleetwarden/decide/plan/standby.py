@@ -33,7 +33,7 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     size, idle = _staying(pool, guard)
     short = yield from _within_limits(pool, sizing, sizing.scale_out_to - size)
     standby = max(0, min(idle + short, pool.snapshot.limit))
-    if drift.contested_until(state, now) and size >= sizing.bounds[0]:
+    if drift.contested_until(state, now) and short <= 0:
         standby = present.standby
 
     linger = max(SHORTEST_LINGER, pool.policy.scale_in.after // MINUTE * MINUTE)

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from fleetwarden.model.action import Action, Grow, Remove, Repair, Start
+from fleetwarden.model.action import Action, Grow, Remove, Repair, Start, Steer
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.state import Backoff, Operation, PoolState
@@ -10,11 +10,14 @@ from fleetwarden.model.units import HOUR, MINUTE, show_time
 
 FIRST_WAIT = 2 * MINUTE
 LONGEST_WAIT = 30 * MINUTE
+LONGEST_TO_GROW = 8 * MINUTE
+"""So that a pool grows within ten minutes of Azure's being able to give it instances."""
 FORGIVEN_AFTER = HOUR
 ALERT_AFTER_FAILURES = 3
 PASSED_OVER_FOR = 6 * HOUR
 
 _NEED_A_PERSON = (Cause.QUOTA, Cause.ALLOCATION, Cause.DENIED, Cause.REFUSED)
+_MAY_DEPEND_ON_SIZE = (Cause.QUOTA, Cause.ALLOCATION, Cause.REFUSED)
 _OF_THE_WHOLE_POOL = (Cause.QUOTA, Cause.THROTTLED, Cause.UNKNOWN)
 
 
@@ -25,7 +28,10 @@ def wait_after(
     return min(longest, first * (1 << doublings))
 
 
-def back_off(state: PoolState, action: Action, failure: Failure, now: datetime) -> PoolState:
+def back_off(
+    state: PoolState, action: Action, failure: Failure, now: datetime, *, late: bool = False
+) -> PoolState:
+    """`late`: Azure took the write, and it failed afterwards."""
     if isinstance(action, Repair):
         return state  # A step that failed has been tried, and the next one follows.
     if failure.cause in (Cause.CHANGED, Cause.PREEMPTED):
@@ -34,11 +40,15 @@ def back_off(state: PoolState, action: Action, failure: Failure, now: datetime) 
     key = action.instance.uid if isinstance(action, Start) and alone else action.kind
     previous = (state.failed_starts if alone else state.backoffs).get(key)
     failures = previous.failures + 1 if previous else 1
+    longest = LONGEST_TO_GROW if isinstance(action, Grow | Start | Steer) else LONGEST_WAIT
+    # A refusal costs nothing, so less is asked for at once. A late failure can leave failed VMs.
+    smaller, waits = _might_fit(action, failure), late and failure.cause is not Cause.QUOTA
     backoff = Backoff(
         failure=failure,
         failures=failures,
-        until=failure.retry_at or now + wait_after(failures),
-        allowance=_fits_quota(action, failure),
+        until=failure.retry_at or now + wait_after(failures, longest=longest),
+        allowance=0 if waits else smaller,
+        next_count=smaller if waits else 0,
     )
     if alone:  # Another instance may well start.
         return state.but(failed_starts=state.failed_starts | {key: backoff})
@@ -50,8 +60,9 @@ def back_off(state: PoolState, action: Action, failure: Failure, now: datetime) 
     return state.but(backoffs=state.backoffs | {key: backoff})
 
 
-def _fits_quota(action: Action, failure: Failure) -> int:
-    if not isinstance(action, Grow) or failure.cause is not Cause.QUOTA:
+def _might_fit(action: Action, failure: Failure) -> int:
+    """Azure refuses a whole step for want of a part of it, as in a subnet that is nearly full."""
+    if not isinstance(action, Grow) or failure.cause not in _MAY_DEPEND_ON_SIZE:
         return 0
     if failure.cores_free is None or not failure.cores_asked:
         return action.count // 2
@@ -59,10 +70,10 @@ def _fits_quota(action: Action, failure: Failure) -> int:
 
 
 def recover(state: PoolState, succeeded: Operation) -> PoolState:
-    """A success ends the back-off, unless it was only the little that the quota had room for."""
+    """A success ends the back-off, unless it was only the little that there was room for."""
     kind = succeeded.action.kind
     held = state.backoffs.get(kind)
-    if held and held.failure.cause is Cause.QUOTA and succeeded.started < held.until:
+    if held and held.failure.cause in _MAY_DEPEND_ON_SIZE and succeeded.started < held.until:
         return state
     return state.but(backoffs={other: b for other, b in state.backoffs.items() if other != kind})
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 
-from fleetwarden.decide.pool.health import one_came_back
+from fleetwarden.decide.pool.health import is_mass_failure, one_came_back
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import repairs_under_way
 from fleetwarden.model.instance_state import Breaker
@@ -20,8 +20,6 @@ from fleetwarden.model.snapshot import Phase, Snapshot
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE, show_time
 
-AT_LEAST = 3
-OVER_SHARE = 0.4
 TRIAL_AFTER = 30 * MINUTE
 
 
@@ -56,6 +54,7 @@ class Evidence:
     breaker: Breaker
     state: PoolState
     ill: list[InstanceStatus]
+    """But for those of a zone that is down, which no trial could heal."""
     present: set[str]
     replaces: bool
     """The pool cannot restart an instance, so its trial is a replacement."""
@@ -84,7 +83,7 @@ class Evidence:
 
     def launch_worked(self) -> bool:
         """The sick ones never came up, and a newer one has, so the probe is sound."""
-        return self.one_came_up and all(each.health.launched for each in self.ill)
+        return self.one_came_up and bool(self.ill) and all(i.health.launched for i in self.ill)
 
     def canary_is_gone(self) -> bool:
         return self.breaker.canary is not None and self.breaker.canary not in self.present
@@ -139,10 +138,6 @@ TRANSITIONS: Sequence[tuple[Sequence[State], State, Callable[[Evidence], bool]]]
 )
 
 
-def is_mass_failure(ill: int, members: int) -> bool:
-    return (ill >= AT_LEAST and ill > OVER_SHARE * members) or ill >= members > 1
-
-
 def advance(
     policy: Policy,
     snapshot: Snapshot,
@@ -150,9 +145,10 @@ def advance(
     state: PoolState,
     instances: Sequence[InstanceStatus],
     one_came_up: bool,
+    in_zone_outage: set[str],
     now: datetime,
 ) -> Breaker | None:
-    ill = [each for each in instances if each.record.symptom and _points_to_the_probe(each)]
+    ill = [each for each in instances if _points_to_the_probe(each)]
     present = {
         i.uid for i in snapshot.instances if i.phase not in (Phase.DEALLOCATED, Phase.DELETING)
     }
@@ -165,16 +161,16 @@ def advance(
         opened=now, members=members, make_up=policy.budget(members), trial_at=now + TRIAL_AFTER
     )
     replaces, came_back = Step.RESTART not in snapshot.can.steps, one_came_back(before, snapshot)
-    evidence = Evidence(breaker, state, ill, present, replaces, one_came_up, came_back, now)
+    telling = [each for each in ill if each.uid not in in_zone_outage]
+    evidence = Evidence(breaker, state, telling, present, replaces, one_came_up, came_back, now)
     start = state_of(breaker, now)
     fitting = (end for starts, end, when in TRANSITIONS if start in starts and when(evidence))
     return _enter(next(fitting, None), evidence).but(ill=len(ill))
 
 
-def _points_to_the_probe(ill: InstanceStatus) -> bool:
-    """Neither one in its grace does, nor a new one that is not even running."""
-    counts = ill.record.down or not ill.health.in_grace
-    return counts and (not ill.health.launched or ill.instance.phase is Phase.SERVING)
+def _points_to_the_probe(each: InstanceStatus) -> bool:
+    """A new one that is not even running does not."""
+    return each.is_ill and (not each.health.launched or each.instance.phase is Phase.SERVING)
 
 
 def _enter(end: State | None, evidence: Evidence) -> Breaker:
@@ -200,7 +196,11 @@ def is_on_trial(breaker: Breaker | None, uid: str) -> bool:
     return bool(breaker and breaker.canary == uid and breaker.trial_at)
 
 
-def describe(breaker: Breaker) -> Reason:
+def describe(breaker: Breaker, *, by_zone: bool) -> Reason:
+    """A zone's outage has an alert of its own."""
+    if by_zone and not breaker.trusted_since:
+        text = "with so much of the pool down in one zone, repair and scale-in are held in all"
+        return Reason(code="mass_failure", text=text)
     if breaker.trusted_since:
         plan = "a trial worked, so repair goes on"
     elif breaker.trial_at:
@@ -208,4 +208,4 @@ def describe(breaker: Breaker) -> Reason:
     else:
         plan = "repair and scale-in are held, as no trial has worked"
     text = f"{breaker.ill} instances are unhealthy at once, so suspect the probe or a dependency"
-    return Reason(code="mass_failure", text=f"{text}; {plan}", alert=True)
+    return Reason(code="mass_failure", text=f"{text}; {plan}", alert=not by_zone)

@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from fleetwarden.decide.pool import zones
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import READ_LAG, TAKEN, UNANSWERED, removals, unseen_growth
+from fleetwarden.decide.pool.workload import Workload
 from fleetwarden.model.action import Grow, Lower
 from fleetwarden.model.policy import Limits, Policy
 from fleetwarden.model.snapshot import Phase, Snapshot
-from fleetwarden.model.state import Operation, PoolState, Stage
+from fleetwarden.model.state import Operation, PoolState, Stage, Standstill
 
 # Azure does not say how many it overprovisions. Half the capacity again is surely a bad read.
 MAX_OVERPROVISION = 0.5
@@ -39,10 +41,20 @@ class CapacityLedger:
     """Those of them that our scale-out or an upgrade explains, and that Azure will delete."""
     unexplained: int
     """The gap between the capacity and the list, if nothing explains it. That is a mismatch."""
+    write_above: int | None
+    """Set once a mismatch has stood still, and so is no late read. The list is then believed."""
     lost: int
     """Instances that we did not choose to lose, and so make up for."""
     suspect: int
     """Sick instances that are not made up for, because the breaker is open."""
+    unproven: int
+    """Those of them that no metric shows to be at work."""
+    misplaced: int
+    """New instances in a zone that is down, which will not come up."""
+
+    @property
+    def in_flux(self) -> bool:
+        return bool(self.unexplained) and self.write_above is None
 
     @property
     def listed(self) -> int:
@@ -64,7 +76,7 @@ class CapacityLedger:
     def size(self) -> int:
         """Instances that are serving, or may soon be."""
         listed = sum(self.counts[phase] for phase in (Phase.SERVING, Phase.BOOTING, Phase.UNKNOWN))
-        return max(0, listed + self.suspect + self.pending - self.overprovisioned)
+        return max(0, listed + self.suspect + self.pending - self.overprovisioned - self.misplaced)
 
     def room(self, limits: Limits) -> int:
         """How many more instances fit under the maximum and its surge."""
@@ -77,8 +89,14 @@ class CapacityLedger:
             by_capacity += self.deleting  # The capacity may have stopped counting them.
         return most - max(by_list, by_capacity)
 
+    @property
+    def least_growth(self) -> int:
+        return max(1, (self.write_above or 0) + 1 - max(self.requested, self.listed))
+
     def capacity_after(self, adding: int) -> int:
         """Never a lower one: Azure would delete instances of its own choosing."""
+        if self.write_above is not None:
+            return max(self.requested, self.listed) + adding
         return max(self.requested, self.requested - self.never_created + adding)
 
 
@@ -88,6 +106,7 @@ def count_capacity(
     state: PoolState,
     instances: Sequence[InstanceStatus],
     under_notice: set[str],
+    workload: Workload,
     now: datetime,
 ) -> CapacityLedger:
     growths = [
@@ -111,8 +130,15 @@ def count_capacity(
     lowering = any(isinstance(each.action, Lower) for each in state.operations)
     too_few = 0 if growths or snapshot.updating else missing - never_created
     too_many = extra if extra > usual and not (snapshot.upgrading or unseen or lowering) else 0
-    ill = sum(counts[phase] for phase in _ILL) if policy.repair.enabled else 0
-    breaker = state.breaker
+    still = state.standstill and now - state.standstill.since >= READ_LAG
+    lasting = bool(still and too_few + too_many)
+    if lasting:
+        missing, extra = never_created, 0
+    ill = [each for each in instances if each.phase in _ILL]
+    suspect, unproven = _suspects(state, ill, workload)
+    # With repair off, only demand or the minimum replaces a sick instance.
+    replaces = policy.repair.enabled or policy.signals or policy.rules
+    down = zones.down(state)
     evicted = sum(
         each.phase is Phase.DELETING and each.uid in under_notice and each.uid not in removing
         for each in instances
@@ -125,8 +151,15 @@ def count_capacity(
         overprovisioned=extra,
         temporary=extra if growths or snapshot.upgrading else 0,
         unexplained=too_few + too_many,
-        lost=ill + counts[Phase.LEAVING] + evicted,
-        suspect=max(0, ill - breaker.make_up) if breaker and not breaker.trusted_since else 0,
+        write_above=max(capacity, listed, state.agreed) if lasting else None,
+        lost=(len(ill) if replaces else 0) + counts[Phase.LEAVING] + evicted,
+        suspect=suspect,
+        unproven=unproven,
+        misplaced=sum(
+            each.phase is Phase.BOOTING and each.instance.zone in down
+            for each in instances
+            if each.health.launched
+        ),
     )
     # Instances on their way out can hide, in the counts, new ones that are not listed yet.
     if growths and (removing or ledger.deleting) and not growth_failed:
@@ -135,6 +168,33 @@ def count_capacity(
             hidden = max(0, latest.action.size - ledger.size)
             return replace(ledger, pending=ledger.pending + hidden)
     return ledger
+
+
+def _suspects(state: PoolState, ill: list[InstanceStatus], workload: Workload) -> tuple[int, int]:
+    """In a mass failure, health reports alone buy one budget's worth. Other evidence buys all."""
+    if not (breaker := state.breaker) or breaker.trusted_since:
+        return 0, 0
+    down = zones.down(state)
+    working = sum(each.uid in workload.working for each in ill)
+    unknown = [
+        each
+        for each in ill
+        if not (each.uid in workload.working or each.uid in workload.idle)
+        if not (each.instance.is_off or each.instance.zone in down)
+    ]
+    suspect = max(0, min(len(ill) - breaker.make_up, working + len(unknown)))
+    # Under a broken probe, those that we add look unhealthy too, and must not be added for again.
+    added = sum(bool(each.health.launched) for each in unknown)
+    return suspect, max(0, suspect - working - added)
+
+
+def note_standstill(state: PoolState, snapshot: Snapshot, now: datetime) -> PoolState:
+    capacity, listed, last = snapshot.capacity, len(snapshot.instances), state.standstill
+    if capacity == listed:
+        return state.but(standstill=None, agreed=capacity)
+    if last and (last.capacity, last.listed) == (capacity, listed):
+        return state
+    return state.but(standstill=Standstill(since=now, capacity=capacity, listed=listed))
 
 
 def note_ended_growths(state: PoolState, ended: list[Operation], snapshot: Snapshot) -> PoolState:

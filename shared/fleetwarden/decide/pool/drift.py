@@ -1,7 +1,7 @@
 """Changes to the pool's size that were not ours, such as a template deployed on a timer.
 
 The first few are undone. After that, each round only churns VMs, so the size is contested: we
-alert, and leave it where the other writer put it. The limits, requests and repair still hold.
+alert, and no longer remove what the other writer adds. Demand still grows the pool.
 """
 
 from datetime import datetime

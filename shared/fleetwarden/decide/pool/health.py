@@ -1,7 +1,8 @@
 """Who is sick, and since when.
 
 An instance with a symptom is only a suspect. It is sick once it is past its grace and has had the
-symptom for `unhealthy_for`, and it stays down, through any repair, until it is seen healthy.
+symptom for `unhealthy_for`. It is down, and so made up for, from then or from when its metrics show
+it idle, and it stays down, through any repair, until it is seen healthy.
 """
 
 from collections.abc import Collection
@@ -21,8 +22,10 @@ from fleetwarden.model.units import HOUR, MINUTE, show_duration
 RELAPSE_WITHIN = HOUR
 NEW_FOR = 20 * MINUTE
 """An instance first seen older than this may have served while we were not looking."""
-AZURE_REPAIR_WAIT = 15 * MINUTE
-"""How long Azure's own repair has, before we make up for the instance."""
+MAKE_UP_WITHIN = 8 * MINUTE
+"""However long its repair must wait, and whoever's that is, so that demand is served in ten."""
+MASS_AT_LEAST = 3
+MASS_OVER_SHARE = 0.4
 BALANCER_GRACE = 8 * MINUTE
 """A load balancer's readings can be this old, and so from before a repair."""
 _NOTHING_KNOWN = PoolState()
@@ -54,13 +57,21 @@ class Assessment(NamedTuple):
         return self.condition is Condition.UNHEALTHY
 
 
+def is_mass_failure(ill: int, members: int) -> bool:
+    return (ill >= MASS_AT_LEAST and ill > MASS_OVER_SHARE * members) or ill >= members > 1
+
+
 def assess_health(
-    policy: Policy, snapshot: Snapshot, state: PoolState, excused: set[str], now: datetime
+    policy: Policy,
+    snapshot: Snapshot,
+    state: PoolState,
+    excused: set[str],
+    idle: Collection[str],
+    now: datetime,
 ) -> tuple[PoolState, dict[str, Assessment]]:
     """By uid. `excused` instances are being stopped by Azure or by a person."""
-    check = _Check(
-        policy, snapshot, state, excused, repairs_under_way(state, now), removals(state), now
-    )
+    repairing = repairs_under_way(state, now)
+    check = _Check(policy, snapshot, state, excused, idle, repairing, removals(state), now)
     # What we know of an instance must outlast a list that skips it.
     known = state if len(snapshot.instances) < snapshot.capacity else _NOTHING_KNOWN
     records, health = dict(known.records), {}
@@ -108,6 +119,7 @@ class _Check:
     snapshot: Snapshot
     state: PoolState
     excused: set[str]
+    idle: Collection[str]
     repairing: set[str]
     leaving: Collection[str]
     now: datetime
@@ -143,9 +155,12 @@ class _Check:
             in_grace or unproven or left or changing or uid in self.repairing
         )
         sick = ours and lasted >= repair.unhealthy_for
-        early = ours and repair.make_up_after is not None and lasted >= repair.make_up_after
-        overdue = left and repair.enabled and lasted >= AZURE_REPAIR_WAIT
-        down = record.down or sick or early or overdue
+        wait = repair.unhealthy_for if repair.make_up_after is None else repair.make_up_after
+        if left or changing:
+            wait = MAKE_UP_WITHIN
+        overdue = lasted >= min(wait, MAKE_UP_WITHIN) and not in_grace
+        shown = uid in self.idle and not launched and lasted >= MINUTE
+        down = record.down or sick or (uid not in self.repairing and (overdue or shown))
         waiting = Condition.VERIFYING if down else Condition.SUSPECT
         health = Assessment(
             Condition.UNHEALTHY if sick else waiting, launched, reports, in_grace, left
@@ -154,7 +169,7 @@ class _Check:
 
     @cached_property
     def _grace(self) -> timedelta:
-        grace = self.policy.repair.grace
+        grace = self.policy.grace
         return max(grace, BALANCER_GRACE) if self.policy.health.load_balancer else grace
 
     def _timed(self, instance: Instance) -> InstanceRecord:
@@ -172,7 +187,7 @@ class _Check:
     def _symptom(
         self, instance: Instance, record: InstanceRecord, reported: bool, new: bool
     ) -> str | None:
-        phase, longest = instance.phase, max(self.policy.repair.grace, STUCK_AFTER)
+        phase, longest = instance.phase, max(self.policy.grace, STUCK_AFTER)
         if phase is Phase.FAILED or (new and instance.failed and phase is Phase.DEALLOCATED):
             failure = "it failed to come up" if new else "it failed and is not running"
             return instance.symptom or failure

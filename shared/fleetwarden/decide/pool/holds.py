@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from fleetwarden.decide.pool.capacity import CapacityLedger
+from fleetwarden.decide.pool.operations import READ_LAG
 from fleetwarden.decide.pool.overrides import describe_term
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Snapshot
 from fleetwarden.model.state import Overrides, PoolState
+from fleetwarden.model.units import show_duration
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,12 @@ def find_holds(
     if ledger.unexplained:
         # The two reads can straddle a change, so one mismatch is no cause for alarm.
         again = any(each.code == "mismatch" for each in state.last.reasons) if state.last else False
-        text = (
-            f"the capacity is {ledger.requested} but {ledger.listed} instances are listed; "
-            "nothing is changed until they agree"
-        )
+        text = f"the capacity is {ledger.requested} but {ledger.listed} instances are listed; "
+        if ledger.in_flux:
+            text += f"nothing is changed until they agree, or stay so for {show_duration(READ_LAG)}"
+        else:
+            text += "the pool can grow, but nothing is removed until they agree. Compare the two "
+            text += "in Azure, and delete a stray instance or set the capacity"
         reasons += (Reason(code="mismatch", text=text, alert=again),)
     return Holds(
         reasons,

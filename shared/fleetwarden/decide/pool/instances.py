@@ -5,7 +5,7 @@ them into the one word that reports show.
 """
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -81,6 +81,17 @@ class InstanceStatus(NamedTuple):
         return self.running and not self.record.symptom
 
     @property
+    def is_ill(self) -> bool:
+        """It has a symptom, and not merely because it is starting."""
+        return bool(self.record.symptom and (self.record.down or not self.health.in_grace))
+
+    @property
+    def shown(self) -> Phase:
+        """For reports. A suspect counts in the size until it is down, but is not called serving."""
+        unhealthy = self.record.symptom or self.instance.reads_unhealthy
+        return Phase.SICK if self.phase is Phase.SERVING and unhealthy else self.phase
+
+    @property
     def healthy(self) -> bool:
         """It has come up, has no symptom, and is staying."""
         return self.phase is Phase.SERVING and self.health.condition is Condition.HEALTHY
@@ -130,7 +141,8 @@ def statuses(
             return Phase.BOOTING
         if uid in repairing:
             return Phase.REPAIRING if record.down else Phase.BOOTING
-        return _by_health(instance, record, uid in under_notice, policy.warm_up, now)
+        starts = bool(health[uid].launched) or instance.is_warming(policy.warm_up, now)
+        return _by_health(instance, record, noticed=uid in under_notice, starts=starts)
 
     def activity_of(uid: str) -> Activity:
         if uid in removing or uid in repairing:
@@ -156,9 +168,7 @@ def statuses(
     return tuple(map(status_of, snapshot.instances))
 
 
-def _by_health(
-    instance: Instance, record: InstanceRecord, noticed: bool, warm_up: timedelta, now: datetime
-) -> Phase:
+def _by_health(instance: Instance, record: InstanceRecord, *, noticed: bool, starts: bool) -> Phase:
     phase = instance.phase
     if phase not in (Phase.SERVING, Phase.BOOTING, Phase.UNKNOWN):
         # A deallocated instance has a symptom only if its allocation failed.
@@ -167,5 +177,4 @@ def _by_health(
         return Phase.SICK
     if noticed or (record.retiring and phase is Phase.SERVING):
         return Phase.LEAVING
-    warming = warm_up and instance.created and now - instance.created < warm_up
-    return Phase.BOOTING if warming and phase is Phase.SERVING else phase
+    return Phase.BOOTING if starts and phase is Phase.SERVING else phase

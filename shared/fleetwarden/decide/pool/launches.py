@@ -1,19 +1,18 @@
 """Counts failed launches. While new instances keep failing, the pool grows one at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from fleetwarden.decide.pool.backoff import wait_after
+from fleetwarden.decide.pool.backoff import LONGEST_TO_GROW, wait_after
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import removals
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Health, Phase, Snapshot
-from fleetwarden.model.state import PoolState
+from fleetwarden.model.state import Overrides, PoolState
 from fleetwarden.model.units import MINUTE, show_time
 
 ROUNDS = 2
 FIRST_WAIT = 5 * MINUTE
-LONGEST_WAIT = 60 * MINUTE
 
 
 def count_failures(
@@ -21,6 +20,7 @@ def count_failures(
     state: PoolState,
     instances: Sequence[InstanceStatus],
     one_came_up: bool,
+    idle: Collection[str],
     now: datetime,
 ) -> PoolState:
     if one_came_up:
@@ -33,9 +33,28 @@ def count_failures(
         return bool(each.record.symptom and not earlier.symptom)
 
     # Under a broken probe, every launch would look like a failure.
-    if state.breaker or not any(i.health.launched and just_failed(i) for i in instances):
+    judged = (each for each in instances if not state.breaker or each.uid in idle)
+    if not any(i.health.launched and just_failed(i) and not i.instance.outdated for i in judged):
         return state
     return state.but(failed_launches=state.failed_launches + 1, launch_failed=now)
+
+
+def forgive(state: PoolState, snapshot: Snapshot, fleet: Overrides) -> PoolState:
+    """A new model, or a person's `resume` or `scale`, suggests that the cause has been mended."""
+    changed = snapshot.model and state.model and snapshot.model != state.model
+    state = state.but(model=snapshot.model or state.model)
+    if not (failed := state.launch_failed):
+        return state
+    asked = (
+        overrides.latest.get(subject, failed)
+        for overrides in (state.overrides, fleet)
+        for subject in ("pause", "size", "step")
+    )
+    return (
+        state.but(failed_launches=0, launch_failed=None)
+        if changed or max(asked) > failed
+        else state
+    )
 
 
 def count_unjoined(
@@ -69,7 +88,7 @@ def allowance(
     state: PoolState, instances: Sequence[InstanceStatus], pending: int, now: datetime
 ) -> tuple[int, Reason]:
     """How many may be launched now, while launches are failing."""
-    wait = wait_after(state.failed_launches - ROUNDS + 1, FIRST_WAIT, LONGEST_WAIT)
+    wait = wait_after(state.failed_launches - ROUNDS + 1, FIRST_WAIT, LONGEST_TO_GROW)
     next_try = (state.launch_failed or now) + wait
     launching = pending or any(
         each.health.launched and each.phase in (Phase.BOOTING, Phase.SERVING) for each in instances
@@ -79,5 +98,6 @@ def allowance(
     else:
         plan = f"trying one at {show_time(next_try)}" if now < next_try else "trying one"
     text = f"new instances have failed to come up {state.failed_launches} times in a row; {plan}"
+    text += ". Check their image and network; a new model or `resume` tries them all at once"
     reason = Reason(code="launch_failing", text=text, alert=True)
     return int(now >= next_try and not launching), reason

@@ -44,7 +44,7 @@ def accepted(state: PoolState, operation: Operation, poll_url: str | None) -> Po
     ]
     taken = operation.but(stage=Stage.ACCEPTED, poll_url=poll_url)
     backoff = state.backoffs.get(operation.action.kind)
-    spent = {operation.action.kind: backoff.but(allowance=0)} if backoff else {}
+    spent = {operation.action.kind: backoff.but(allowance=0, next_count=0)} if backoff else {}
     state = state.but(operations=(*others, taken), backoffs=state.backoffs | spent)
     return _note_repair(state, taken, operation.started)
 
@@ -170,7 +170,7 @@ def settle(
         progress = _progress(operation, snapshot, now)
         if progress.failure:
             operation = operation.but(stage=Stage.FAILED, finished=now)
-            state = back_off(state, operation.action, progress.failure, now)
+            state = back_off(state, operation.action, progress.failure, now, late=True)
             text = f"the call to {operation.action} failed: {progress.failure}"
             events.append(Reason(code="operation_failed", text=text))
         elif progress.done:

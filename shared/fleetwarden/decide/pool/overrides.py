@@ -217,7 +217,7 @@ def refresh(
             events.append(
                 Reason(code="request_ended", text=f"the {name.replace('_', ' ')} request has ended")
             )
-    if overrides.size and overrides.size.step and not ledger.unexplained:
+    if overrides.size and overrides.size.step and not ledger.in_flux:
         overrides = overrides.but(size=_take_step(overrides.size, ledger.size, policy.instances))
 
     if not (overrides.protected or overrides.repairs):

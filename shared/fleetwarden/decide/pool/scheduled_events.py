@@ -1,10 +1,11 @@
 """Scheduled events. A notice can start a drain and a replacement, and never destroys anything."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from fleetwarden.decide.pool.instances import instance_key
-from fleetwarden.decide.pool.operations import removals
+from fleetwarden.decide.pool.operations import busy_instances
 from fleetwarden.model.event import EventStatus, EventType, VmEvent
 from fleetwarden.model.instance_state import Notice
 from fleetwarden.model.policy import Policy
@@ -21,7 +22,9 @@ RETRY_AFTER = 2 * MINUTE
 PREEMPT_NOTICE = MINUTE
 LONGEST_NOTICE = 8 * DAY
 REMEMBERED_FOR = HOUR
-MAX_NOTICES = 2000
+ROOM = {True: 1_000_000, False: 250_000}
+"""About how many bytes of notices are kept, by whether they are trusted."""
+_ENDED = (EventStatus.COMPLETED, EventStatus.CANCELED)
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,15 @@ class ActiveEvent:
     key: str
     notice: Notice
     instances: tuple[Instance, ...]
-    doubted: int = 0
-    """How many more it names, for a removal that Azure's reads do not bear out."""
+    doubted: tuple[Instance, ...] = ()
+    """The others that it names, of which it is not believed."""
 
     @property
     def due(self) -> datetime:
         return self.notice.event.not_before or self.notice.received
+
+    def is_near(self, now: datetime) -> bool:
+        return self.notice.acknowledged or self.due - now <= IMMINENT
 
     @property
     def is_whole(self) -> bool:
@@ -54,28 +60,64 @@ def admit(
     key, known = event.id.lower(), state.notices.get(event.id.lower())
     detail = f"{event.type} of {', '.join(event.names[:5])} is {event.status}"
     sent = min(sent, event.raised or sent)
+    if known and known.event.trusted and not event.trusted:
+        return state, Verdict.DUPLICATE, detail
+    if known and event.trusted and not known.event.trusted:
+        # Whatever a VM said under this id gives way, even if it said that the event was over.
+        notice = known.but(event=event, until=_until(event, sent, now), listed=False)
+        repeats = known.event.status is event.status
+        verdict = Verdict.DUPLICATE if repeats else Verdict.ACCEPTED
+        return state.but(notices=state.notices | {key: notice}), verdict, detail
     if known and event.from_event_grid:
         known = known.but(event=known.event.but(from_event_grid=True))
         state = state.but(notices=state.notices | {key: known})
     if known and event.status.rank <= known.event.status.rank:
         return state, Verdict.DUPLICATE, detail
-    if not known and len(state.notices) >= MAX_NOTICES:
-        return state, Verdict.REJECTED, f"the pool already has {MAX_NOTICES} notices"
 
-    longest = {EventType.PREEMPT: PREEMPT_NOTICE, EventType.TERMINATE: IMMINENT}
-    furthest = sent + longest.get(event.type, LONGEST_NOTICE)
-    scheduled = event.status is EventStatus.SCHEDULED
-    until = min(furthest, event.not_before or sent) if scheduled else sent
-    ended = event.status in (EventStatus.COMPLETED, EventStatus.CANCELED)
-    until = now if ended else until + OVER_WITHIN
+    until = _until(event, sent, now)
     if known:
         notice = known.but(event=known.event.but(status=event.status), until=until)
     else:
         notice = Notice(event=event, received=sent, until=until)
-    state = state.but(notices=state.notices | {key: notice})
-    if not ended and not notice.holds(now):
+    state = state.but(notices=_within_room(state.notices | {key: notice}, key, now))
+    if event.status not in _ENDED and not notice.holds(now):
         return state, Verdict.EXPIRED, f"{detail}, but long past due"
     return state, Verdict.ACCEPTED, detail
+
+
+def _until(event: VmEvent, sent: datetime, now: datetime) -> datetime:
+    if event.status in _ENDED:
+        return now
+    longest = {EventType.PREEMPT: PREEMPT_NOTICE, EventType.TERMINATE: IMMINENT}
+    furthest = sent + longest.get(event.type, LONGEST_NOTICE)
+    scheduled = event.status is EventStatus.SCHEDULED
+    return (min(furthest, event.not_before or sent) if scheduled else sent) + OVER_WITHIN
+
+
+def _within_room(notices: dict[str, Notice], newest: str, now: datetime) -> dict[str, Notice]:
+    """The newest always gets in. First to make way is what is over, large, or far off."""
+    trusted = notices[newest].event.trusted
+    sizes = {
+        key: 400 + len(key) + sum(len(name) + 3 for name in each.event.names)
+        for key, each in notices.items()
+        if each.event.trusted == trusted
+    }
+    over = sum(sizes.values()) - ROOM[trusted]
+
+    def worth(key: str) -> tuple[bool, bool, int, timedelta]:
+        notice = notices[key]
+        return (
+            notice.holds(now),
+            notice.event.type.is_final,
+            -len(notice.event.names),
+            now - notice.until,
+        )
+
+    for key in sorted(sizes, key=worth) if over > 0 else ():
+        if over > 0 and key != newest:
+            over -= sizes[key]
+            del notices[key]
+    return notices
 
 
 def acknowledged(state: PoolState, key: str, now: datetime, *, taken: bool) -> PoolState:
@@ -98,33 +140,82 @@ def in_force(
 ) -> tuple[PoolState, list[ActiveEvent]]:
     for event in snapshot.events:
         state, _, _ = admit(state, event, now, now)
-    notices = {key: n for key, n in state.notices.items() if now - n.until < REMEMBERED_FOR}
-    by_key = {instance_key(policy, each.id): each for each in snapshot.instances} if notices else {}
-    events, ours = [], removals(state)
-    # A removal that reads do not show may be real or forged. One budget's worth is believed.
-    credit = max(1, policy.budget(sum(each.phase is Phase.SERVING for each in snapshot.instances)))
-    if snapshot.can.drain:  # It gives no notice of a termination, and its drain evicts work.
-        credit = 0
-    for key, notice in notices.items():
-        named = (by_key.get(instance_key(policy, name)) for name in notice.event.names)
+    if not state.notices:
+        return state, []
+    by_key = {instance_key(policy, each.id): each for each in snapshot.instances}
+    notices, events = {}, []
+    for key, notice in state.notices.items():
+        named = {name: by_key.get(instance_key(policy, name)) for name in notice.event.names}
+        whole_list = len(snapshot.instances) >= snapshot.capacity
+        if whole_list and not notice.listed:
+            notice = _trimmed(notice, named)
+        if (whole_list and not notice.listed) or now - notice.until >= REMEMBERED_FOR:
+            continue
+        notices[key] = notice
         # Ids are reused, so a late notice can name a VM that did not exist when it was raised.
         raised = min(notice.received, notice.event.not_before or notice.received)
-        instances = tuple(
-            each
-            for each in named
+        instances = {
+            each.uid: each
+            for each in named.values()
             if each and each.phase is not Phase.DEALLOCATED and (each.created or raised) <= raised
-        )
-        if not (notice.holds(now) and instances):
-            continue
-        kind = notice.event.type
-        certain = not kind.is_final or (kind is EventType.PREEMPT and snapshot.evictable)
-        unshown = [
-            i for i in instances if not (certain or i.phase is Phase.DELETING or i.uid in ours)
-        ]
-        doubted, credit = unshown[credit:], max(0, credit - len(unshown))
-        believed = tuple(each for each in instances if each not in doubted)
-        events.append(ActiveEvent(key, notice, believed, len(doubted)))
-    return state.but(notices=notices), events
+        }
+        if instances:
+            events.append(ActiveEvent(key, notice, tuple(instances.values())))
+    return state.but(notices=notices), _believed(policy, snapshot, state, events, now)
+
+
+def _trimmed(notice: Notice, named: Mapping[str, Instance | None]) -> Notice:
+    """One unlisted name stays, to show that an acknowledgement would release other VMs."""
+    listed = {each.uid: name for name, each in named.items() if each}
+    others = [name for name, each in named.items() if not each]
+    event = notice.event.but(names=(*listed.values(), *others[:1]))
+    return notice.but(event=event, listed=bool(listed))
+
+
+def _believed(
+    policy: Policy, snapshot: Snapshot, state: PoolState, events: list[ActiveEvent], now: datetime
+) -> list[ActiveEvent]:
+    """Notices that may be forged are believed, all together, for one budget's worth."""
+    ours = busy_instances(state, now)
+    budget = max(1, policy.budget(sum(each.phase is Phase.SERVING for each in snapshot.instances)))
+    # A drain counts until it is confirmed as called off, even if its notice has lapsed.
+    credited = {
+        instance.uid
+        for each in events
+        for instance in each.instances
+        if _may_be_forged(each.notice.event) and instance.uid in state.drains.keys() - ours
+    }
+
+    def believes(active: ActiveEvent, instance: Instance) -> bool:
+        event = active.notice.event
+        if instance.phase is Phase.DELETING or instance.uid in ours:
+            return True
+        if (
+            event.type.is_final
+            and snapshot.can.drain
+            and not (snapshot.evictable and event.type is EventType.PREEMPT)
+        ):
+            return False  # It gives no notice of a termination, and its drain evicts work.
+        if not (_may_be_forged(event) and (event.type.is_final or active.is_near(now))):
+            return True
+        if len(credited) < budget:
+            credited.add(instance.uid)
+        return instance.uid in credited
+
+    def urgency(active: ActiveEvent) -> tuple[bool, int]:
+        return not active.notice.event.type.is_final, len(active.instances)
+
+    believed = {}
+    for active in sorted((each for each in events if each.notice.holds(now)), key=urgency):
+        instances = tuple(each for each in active.instances if believes(active, each))
+        doubted = tuple(each for each in active.instances if each not in instances)
+        believed[active.key] = replace(active, instances=instances, doubted=doubted)
+    return [believed[each.key] for each in events if each.key in believed]
+
+
+def _may_be_forged(event: VmEvent) -> bool:
+    """A true Freeze is treated alike: it lasts seconds, and must not excuse a whole pool."""
+    return not event.trusted or event.type is EventType.FREEZE
 
 
 def to_be_removed(events: list[ActiveEvent]) -> set[str]:
@@ -133,5 +224,4 @@ def to_be_removed(events: list[ActiveEvent]) -> set[str]:
 
 def excused(events: list[ActiveEvent], now: datetime) -> set[str]:
     """Instances that Azure is stopping, or soon will: their health says nothing."""
-    soon = (each for each in events if each.notice.acknowledged or each.due - now <= IMMINENT)
-    return {instance.uid for each in soon for instance in each.instances}
+    return {instance.uid for each in events if each.is_near(now) for instance in each.instances}

@@ -15,18 +15,22 @@ from fleetwarden.decide.pool import (
     operations,
     overrides,
     scheduled_events,
+    workload,
+    zones,
 )
 from fleetwarden.decide.pool.capacity import (
     CapacityLedger,
     count_capacity,
     note_ended_growths,
     note_never_created,
+    note_standstill,
 )
 from fleetwarden.decide.pool.corrections import correct
-from fleetwarden.decide.pool.health import assess_health
+from fleetwarden.decide.pool.health import assess_health, is_mass_failure
 from fleetwarden.decide.pool.holds import Holds, find_holds
 from fleetwarden.decide.pool.instances import InstanceStatus, is_protected, statuses
 from fleetwarden.decide.pool.scheduled_events import ActiveEvent
+from fleetwarden.decide.pool.workload import Workload
 from fleetwarden.model.instance_state import InstanceRecord
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
@@ -39,6 +43,7 @@ class PoolStatus:
     policy: Policy
     """As far as this pool can follow it."""
     snapshot: Snapshot
+    """Where it has each instance's metrics, its averages are those of the instances at work."""
     state: PoolState
     now: datetime
     instances: tuple[InstanceStatus, ...]
@@ -47,6 +52,8 @@ class PoolStatus:
     active_events: list[ActiveEvent]
     excused: set[str]
     """Instances that Azure or a person is stopping, so that their health says nothing."""
+    workload: Workload
+    in_zone_outage: set[str]
     outside_change: int
     """By how much others have changed the capacity since the last pass."""
     remarks: tuple[Reason, ...]
@@ -59,6 +66,16 @@ class PoolStatus:
     @cached_property
     def healthy(self) -> list[InstanceStatus]:
         return [each for each in self.instances if each.healthy]
+
+    @property
+    def working(self) -> int:
+        """How many carry load, as far as anything shows."""
+        return sum(
+            each.uid in self.workload.working
+            or not (each.record.symptom or each.health.launched or each.instance.reads_unhealthy)
+            for each in self.instances
+            if each.instance.phase is Phase.SERVING and not (each.disrupted or each.draining)
+        )
 
     @cached_property
     def by_uid(self) -> dict[str, InstanceStatus]:
@@ -89,7 +106,7 @@ class PoolStatus:
         if self.state.breaker or not self.active_events:
             return False
         (running, ill), drained = self._readings, {each.uid for each in draining}
-        return breaker.is_mass_failure(len(ill | drained if ill - drained else ill), running)
+        return is_mass_failure(len(ill | drained if ill - drained else ill), running)
 
     @cached_property
     def _readings(self) -> tuple[int, set[str]]:
@@ -104,7 +121,7 @@ class PoolStatus:
         health = {each.uid: each.health for each in self.instances}
         under_notice = scheduled_events.to_be_removed(self.active_events)
         instances = statuses(*given, health, under_notice, self.now)
-        ledger = count_capacity(*given, instances, under_notice, self.now)
+        ledger = count_capacity(*given, instances, under_notice, self.workload, self.now)
         return replace(self, state=state, instances=instances, ledger=ledger)
 
 
@@ -120,22 +137,27 @@ def assess(
         state = state.but(ownership=snapshot.ownership)
     state = state.but(busy_since=(state.busy_since or now) if snapshot.busy else None)
     state, ended, settled = operations.settle(state, snapshot, now)
-    state = note_ended_growths(state, ended, snapshot)
+    state = note_standstill(note_ended_growths(state, ended, snapshot), snapshot, now)
 
     state, events = scheduled_events.in_force(policy, snapshot, state, now)
     excused = scheduled_events.excused(events, now) | stopped
     under_notice = scheduled_events.to_be_removed(events)
-    state, health = assess_health(policy, snapshot, state, excused, now)
+    load = workload.measure(policy, snapshot, state, now)
+    state, health = assess_health(policy, snapshot, state, excused, load.idle, now)
     instances = statuses(policy, snapshot, state, health, under_notice, now)
+    state, zones_back = zones.advance(state, instances, now)
+    in_outage = zones.affected(state, instances, now)
 
     came_up = any(i.uid in before.launching and not i.health.launched for i in instances)
     state = state.but(
-        breaker=breaker.advance(policy, snapshot, before, state, instances, came_up, now)
+        breaker=breaker.advance(policy, snapshot, before, state, instances, came_up, in_outage, now)
     )
     closed = Reason(code="mass_failure_ended", text="most instances are healthy again")
     recovered = [closed] if before.breaker and not state.breaker else []
-    state = launches.count_failures(before, state, instances, came_up, now)
-    ledger = count_capacity(policy, snapshot, state, instances, under_notice, now)
+    elsewhere = [each for each in instances if each.uid not in in_outage]
+    state = launches.count_failures(before, state, elsewhere, came_up, load.idle, now)
+    state = launches.forgive(state, snapshot, fleet)
+    ledger = count_capacity(policy, snapshot, state, instances, under_notice, load, now)
 
     standing, expired = overrides.refresh(state.overrides, policy, instances, ledger, now)
     if standing.protected.keys() != state.overrides.protected.keys():
@@ -144,9 +166,11 @@ def assess(
             each._replace(protected=is_protected(each.instance, policy, left)) for each in instances
         )
     state, rebuilt = lost_state.watch(state.but(overrides=standing), now)
+    # A VM that boots may idle, or may be busy with its own set-up. Neither is demand.
+    starting = (i.uid for i in instances if i.phase is Phase.BOOTING or i.instance.is_off)
     return PoolStatus(
         policy,
-        snapshot,
+        workload.without(snapshot, {*load.idle, *starting}),
         note_never_created(state, ledger),
         now,
         instances,
@@ -154,9 +178,11 @@ def assess(
         find_holds(policy, snapshot, state, fleet, ledger, now),
         events,
         excused,
+        load,
+        in_outage,
         change,
         remarks=(*(Reason(**asdict(each)) for each in snapshot.remarks), *unjoined, *floor),
-        noticed=(*drifted, *recovered, *settled, *expired, *rebuilt),
+        noticed=(*drifted, *recovered, *zones_back, *settled, *expired, *rebuilt),
     )
 
 

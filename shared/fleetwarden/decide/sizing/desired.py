@@ -6,7 +6,7 @@ from fleetwarden.decide.pool import breaker, drift
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.sizing import boot_time, shadow
 from fleetwarden.decide.sizing.rules.steps import apply_rules
-from fleetwarden.decide.sizing.signals import note_count
+from fleetwarden.decide.sizing.signals import note_count, without_impossible
 from fleetwarden.decide.sizing.targets import Counts, Sizing, from_signals, note_surplus
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Phase
@@ -17,8 +17,9 @@ from fleetwarden.model.units import show_duration, show_time
 def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple[Sizing, PoolState]:
     """`before` is the state as the last pass left it. `is_ours`: whether we may resize the pool."""
     policy, snapshot, ledger, now = pool.policy, pool.snapshot, pool.ledger, pool.now
-    counts = Counts(ledger.size, ledger.counts[Phase.SERVING], mismatch=bool(ledger.unexplained))
+    counts = Counts(ledger.size, ledger.counts[Phase.SERVING], mismatch=ledger.in_flux)
     state = _note_restore_size(pool, note_count(pool))
+    snapshot = without_impossible(policy, snapshot)
     sizing, state = from_signals(policy, snapshot, state, now)
     state = state.but(shadow=shadow.follow(policy, snapshot, state, counts.size, sizing, now))
     follows, change = is_ours and policy.mode == "active", pool.outside_change
@@ -28,6 +29,7 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
     sizing = _with_trial_replacement(pool, state, sizing)
     sizing = _give_way(pool, state, sizing) if is_ours else sizing
     state = state.but(boots=boot_time.learn(pool, before))
+    counts = counts._replace(mismatch=bool(ledger.unexplained))
     return sizing, note_surplus(state, counts, sizing, now)
 
 
@@ -81,19 +83,16 @@ def _with_trial_replacement(pool: PoolStatus, state: PoolState, sizing: Sizing) 
 
 
 def _give_way(pool: PoolStatus, state: PoolState, sizing: Sizing) -> Sizing:
-    """While the size is contested, it stays where the other writer put it."""
+    """While the size is contested, what the other writer added stays. Demand is still served."""
     if not (until := drift.contested_until(state, pool.now)):
         return sizing
-    writes, size, (floor, ceiling) = state.outside_writes, pool.ledger.size, sizing.bounds
+    writes, size = state.outside_writes, pool.ledger.size
     wanted = sizing.wanted(size)
-    if writes[max(writes)] < 0:
-        theirs = min(sizing.scale_out_to, state.restore_size or size)
-        sizing = replace(sizing, scale_out_to=max(floor, theirs))
-    else:
-        sizing = replace(sizing, held=max(sizing.held, min(size, ceiling)))
+    if writes[max(writes)] > 0:
+        sizing = replace(sizing, held=max(sizing.held, min(size, sizing.bounds[1])))
     text = (
         f"something else has set the size {len(writes)} times in {show_duration(drift.WITHIN)}, "
-        f"so it is left at {sizing.wanted(size)} until {show_time(until)}; demand needs {wanted}. "
+        f"so what it adds is left until {show_time(until)}; demand needs {wanted}. "
         "Find the writer in Azure's activity log, and have it ignore the count"
     )
     alert = Reason(code="contested", text=text, alert=True)

@@ -6,7 +6,7 @@ one, so a pool never chases its own changes.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from fleetwarden.decide.pool.status import PoolStatus
@@ -16,12 +16,13 @@ from fleetwarden.model.reading import SETTLING, Point, Reading, Sample, Samples
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.signal import Signal
 from fleetwarden.model.sizing_state import Coverage, InstanceCount
-from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.snapshot import Phase, Snapshot
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import DAY, HOUR, MINUTE, floor_time, show_duration
 
 STALE_AFTER = 4 * MINUTE
 """Beyond one grain, since the newest point ended."""
+RECENT_POINTS = 5
 IDLE = 0.1
 """Below this much of one instance's work, a pool that a total can wake may go to zero."""
 DOUBT_ALERT_AFTER = 15 * MINUTE
@@ -33,6 +34,8 @@ COVERAGE_KEPT = DAY
 JUST_ARRIVED = 10 * MINUTE
 COUNTS_KEPT = 4 * HOUR
 MAX_COUNTS = 300
+LONGEST_GAP = 15 * MINUTE
+"""After a longer gap between passes, the pool has not been watched."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Answer:
     high: float = 0
     """The bounds of present demand."""
     doubted: bool = False
+    pegged: bool = False
     loads: dict[datetime, float] = field(default_factory=dict)
     coverage: Coverage | None = None
     samples: Samples = field(default_factory=dict)
@@ -77,11 +81,15 @@ def answer(
         for point in reading.points
     }
     points, coverage = whole_points(counts, known, now)
-    if coverage and not total:
+    if not total:
+        watched = {p: each for p, each in counts.items() if p.start >= (state.watched_since or now)}
         counts = {
-            point: by_samples(point, count, coverage, trust_health=not state.breaker)
+            point: behind(point, count, coverage, trust_health=not state.breaker)
             for point, count in counts.items()
         }
+        # From before we watched, the count is a guess, which must not set the standard for a day.
+        if len(watched) < len(counts):
+            _, coverage = whole_points(watched, known, now)
     problem = reading.problem
     if not points or _age(points[-1], reading, now) > STALE_AFTER + reading.grain:
         points, problem = list(reading.points), "is partial: much of it has stopped reporting"
@@ -119,6 +127,7 @@ def answer(
         low=max(present, *(kept(point, counts[point].least) for point in recent)),
         high=max(present, *(kept(point, counts[point].most) for point in recent)),
         doubted=bool(problem),
+        pegged=pegged,
         loads={
             floor_time(point.start + delay): kept(point, counts[point].least) for point in points
         },
@@ -130,6 +139,28 @@ def answer(
             )
             for point in (points if policy.shortfall else ())
             for minute in range(reading.grain // MINUTE or 1)
+        },
+    )
+
+
+def without_impossible(policy: Policy, snapshot: Snapshot) -> Snapshot:
+    """Some sources give -1 for "unknown". Load is never negative, so that is no reading."""
+
+    def checked(reading: Reading) -> Reading:
+        if all(point.value >= 0 for point in reading.points):
+            return reading
+        lowest = min(point.value for point in reading.points[-RECENT_POINTS:])
+        problem = f"is impossible: it reads {lowest:,.12g}" if lowest < 0 else reading.problem
+        points = tuple(point for point in reading.points if point.value >= 0)
+        return replace(reading, points=points, problem=problem)
+
+    signed = {rule.source for rule in policy.every_rule if rule.comparison[1] < 0}
+    return replace(
+        snapshot,
+        readings=tuple(map(checked, snapshot.readings)),
+        rule_readings={
+            source: each if source in signed else checked(each)
+            for source, each in snapshot.rule_readings.items()
         },
     )
 
@@ -188,11 +219,10 @@ def note_count(pool: PoolStatus) -> PoolState:
     """Remembers how many instances feed the pool's averages now, for when those come in."""
     state, ledger, now = pool.state, pool.ledger, pool.now
     # One that looks unhealthy may or may not be working. If most do, they probably are.
-    least = sum(
-        bool(state.breaker or not each.record.symptom) and each.uid not in pool.excused
-        for each in pool.instances
-        if each.running or each.phase is Phase.SICK
-    )
+    started = [each for each in pool.instances if each.running or each.phase is Phase.SICK]
+    looks_ill = sum(bool(i.record.symptom or i.instance.reads_unhealthy) for i in started)
+    unwell = 0 if state.breaker else looks_ill
+    least = len(started) - unwell
     # One that the list leaves out may be reporting all the same.
     off = ledger.counts[Phase.STOPPED] + ledger.counts[Phase.FAILED]
     most = ledger.allocated + ledger.pending - off
@@ -200,17 +230,21 @@ def note_count(pool: PoolStatus) -> PoolState:
     if not history:  # With no record, the newest instances may not be in the metrics yet.
         created = (each.instance.created for each in pool.having(Phase.SERVING))
         new = sum(now - time < JUST_ARRIVED for time in created if time)
-        history = [InstanceCount(since=now - HOUR, least=least - new or least, most=most)]
+        history = [
+            InstanceCount(since=now - HOUR, least=least - new or least, most=most, unwell=unwell)
+        ]
     last = history[-1]
-    if (last.least, last.most) != (least, most):
+    if (last.least, last.most, last.unwell) != (least, most, unwell):
         if state.observed and last.since <= state.observed < now - 1.5 * MINUTE:
             # Passes were missed, and the change may have come at any time since the last.
             unseen = {"least": min(last.least, least), "most": max(last.most, most)}
             history.append(InstanceCount(since=state.observed + MINUTE, **unseen))
-        history.append(InstanceCount(since=now, least=least, most=most))
+        history.append(InstanceCount(since=now, least=least, most=most, unwell=unwell))
     while len(history) > 1 and history[1].since < now - COUNTS_KEPT:
         del history[0]
-    return state.but(instance_counts=tuple(history[-MAX_COUNTS:]))
+    watched = state.observed and now - state.observed <= LONGEST_GAP
+    since = (state.watched_since if watched else None) or now
+    return state.but(instance_counts=tuple(history[-MAX_COUNTS:]), watched_since=since)
 
 
 def count_between(
@@ -223,7 +257,8 @@ def count_between(
     if not during:
         return spanned[0]
     least, most = min(each.least for each in spanned), max(each.most for each in spanned)
-    return InstanceCount(since=start, least=least, most=most)
+    started = min(each.least + each.unwell for each in spanned)
+    return InstanceCount(since=start, least=least, most=most, unwell=started - least)
 
 
 def whole_points(
@@ -250,14 +285,18 @@ def whole_points(
     return whole, fullest
 
 
-def by_samples(
-    point: Point, counts: InstanceCount, coverage: Coverage, *, trust_health: bool
+def behind(
+    point: Point, counts: InstanceCount, coverage: Coverage | None, *, trust_health: bool
 ) -> InstanceCount:
-    """The samples tell how many of the doubtful instances were really at work."""
-    if point.samples is None:
+    """How many instances an average is of. It covers all that reported, healthy or not."""
+    started = counts.least + counts.unwell
+    if point.instances is not None:
+        least = min(started, point.instances)
+        return counts.but(least=least, most=max(point.instances, counts.least * trust_health))
+    if point.samples is None or coverage is None:
         return counts
-    reporting = max(1, math.ceil(point.samples * coverage.instances / coverage.samples))
-    least = counts.least if trust_health else min(counts.least, reporting)
+    reporting = max(1, math.ceil(coverage.reporters(point.samples)))
+    least = max(counts.least * trust_health, min(started, reporting))
     most = max(counts.least, min(counts.most, reporting))
     return (
         counts

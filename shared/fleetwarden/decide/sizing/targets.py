@@ -7,16 +7,13 @@ from typing import NamedTuple
 
 from fleetwarden.decide.pool.overrides import describe_size
 from fleetwarden.decide.sizing.forecast.feed import Advice, consult
-from fleetwarden.decide.sizing.signals import Answer, answer
+from fleetwarden.decide.sizing.signals import LONGEST_GAP, Answer, answer
 from fleetwarden.decide.sizing.tracking import NOISE_WINDOW, instances, with_noise
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Snapshot
 from fleetwarden.model.state import PoolState
-from fleetwarden.model.units import MINUTE, floor_time, show_duration, show_time
-
-LONGEST_GAP = 15 * MINUTE
-"""After a longer gap between passes, the wait for scale-in starts again."""
+from fleetwarden.model.units import floor_time, show_duration, show_time
 
 
 class Counts(NamedTuple):
@@ -43,6 +40,8 @@ class Sizing:
     reasons: tuple[Reason, ...]
     bounds: tuple[int, int]
     """The limits, narrowed by a request."""
+    demand: int = 0
+    """What the present load needs, whatever the limits."""
     held: int = 0
     """Rules keep this many, whatever the signals allow."""
     advice: Advice | None = None
@@ -108,6 +107,7 @@ def from_signals(
         doubted=doubted,
         reasons=tuple(reasons),
         bounds=(floor, ceiling),
+        demand=instances(min(demand, need)),
         advice=advice,
         answers=answers,
     )

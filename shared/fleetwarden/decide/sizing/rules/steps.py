@@ -194,6 +194,8 @@ def apply_rules(
             scale_in_to=keep,
             at_most=at_most,
         )
+    if (asking := stepper.run(None).trigger) and asking.grows:
+        sizing = replace(sizing, demand=max(sizing.demand, asking.propose(counts.serving)))
     if state.restore_until and grows and stepper.follows:
         state = state.but(restore_size=sizing.scale_out_to)
     return (

@@ -1,0 +1,137 @@
+"""Which instances carry the load, by their metrics and not by their health.
+
+A pool's average cannot tell: 14 dead VMs that idle beside 6 at 100% read the same as 20 at 30%
+under a false alarm. So while any instance is in doubt, the metrics are read for each.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from statistics import fmean, median
+from typing import NamedTuple
+
+from fleetwarden.model.policy import Policy
+from fleetwarden.model.reading import Point, Reading
+from fleetwarden.model.sizing_state import Coverage
+from fleetwarden.model.snapshot import Instance, Phase, Snapshot
+from fleetwarden.model.state import PoolState
+from fleetwarden.model.units import MINUTE
+
+IDLE_SHARE = 0.4
+"""An instance is idle with under this share of the CPU that its healthy peers use."""
+LEAST_CPU = 10
+"""In percent. Below this, work cannot be told from idling."""
+FRESH_FOR = 6 * MINUTE
+
+
+class Workload(NamedTuple):
+    """Of the instances that look unhealthy, by uid. Nothing can be told of those in neither set."""
+
+    idle: frozenset[str] = frozenset()
+    """Or silent, while others report."""
+    working: frozenset[str] = frozenset()
+
+
+def wants_each_instance(
+    policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime
+) -> bool:
+    """That costs a call, so booting instances get it only if they may be in an average."""
+    if snapshot.can.steering:
+        return False
+    on = [each for each in snapshot.instances if not each.is_off]
+    if any(_looks_unhealthy(each, state) for each in on):
+        return True
+    started = sum(
+        each.phase is Phase.SERVING
+        and each.uid not in state.launching
+        and not each.is_warming(policy.warm_up, now)
+        for each in on
+    )
+    starting = started < sum(each.phase is not Phase.DELETING for each in on)
+    return starting and any(count > started for count in _reporters(policy, snapshot, state, now))
+
+
+def measure(policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime) -> Workload:
+    running = [each for each in snapshot.instances if each.phase is Phase.SERVING]
+    if not (ill := {each.uid for each in running if _looks_unhealthy(each, state)}):
+        return Workload()
+    if snapshot.can.steering:  # Its service gives no job to an agent that it cannot reach.
+        working = ill & {each.uid for each in running if each.working}
+        return Workload(frozenset(ill - working), frozenset(working))
+    well = {each.uid for each in running} - ill
+    if snapshot.cpu and snapshot.cpu.by_instance:
+        return _by_cpu(snapshot.cpu.by_instance, ill, well - state.launching.keys(), now)
+    counts = list(_reporters(policy, snapshot, state, now))
+    return Workload(frozenset(ill)) if counts and max(counts) == len(well) > 0 else Workload()
+
+
+def _looks_unhealthy(instance: Instance, state: PoolState) -> bool:
+    return instance.reads_unhealthy or bool(state.record(instance.uid).symptom)
+
+
+def _by_cpu(
+    series: Mapping[str, Sequence[Point]], ill: set[str], well: set[str], now: datetime
+) -> Workload:
+    newest = [series[uid][-1].start for uid in well or ill if series.get(uid)]
+    if not newest or now - (minute := sorted(newest)[len(newest) // 2]) > FRESH_FOR:
+        return Workload()
+    # Two minutes, so that one late or partial point makes no instance idle.
+    cpu = {
+        uid: max(values)
+        for uid in ill | well
+        if (values := [p.value for p in series.get(uid, ()) if p.start >= minute - MINUTE])
+    }
+    peers = [cpu[uid] for uid in well & cpu.keys()]
+    usual = median(peers) if peers else max(cpu.values())
+    if usual < LEAST_CPU:
+        return Workload(frozenset(ill - cpu.keys()))
+    working = {uid for uid in ill if cpu.get(uid, 0) >= IDLE_SHARE * usual}
+    return Workload(frozenset(ill - working), frozenset(working))
+
+
+def _reporters(
+    policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime
+) -> Iterator[float]:
+    """For each of the pool's averages, how many instances are in it. Infinite if unknown."""
+    averages: list[tuple[Reading, Coverage | None]] = [
+        (reading, state.coverage.get(signal.key))
+        for signal, reading in zip(policy.signals, snapshot.readings, strict=True)
+        if not signal.is_total(policy.resource)
+    ]
+    averages += [
+        (snapshot.rule_readings[rule.source], state.rules.coverage.get(rule.source))
+        for rule in policy.rules
+        if not rule.signal.is_total(policy.resource)
+    ]
+    for reading, coverage in averages:
+        samples = [
+            p.samples for p in reading.points[-2:] if p.samples and now - p.start < FRESH_FOR
+        ]
+        yield round(coverage.reporters(max(samples))) if coverage and samples else float("inf")
+
+
+def without(snapshot: Snapshot, uids: Collection[str]) -> Snapshot:
+    """With each average taken again, leaving these instances out."""
+
+    def again(reading: Reading) -> Reading:
+        if not reading.by_instance:
+            return reading
+        values: dict[datetime, list[float]] = {}
+        for uid, points in reading.by_instance.items():
+            for point in () if uid in uids else points:
+                values.setdefault(point.start, []).append(point.value)
+        return replace(
+            reading,
+            points=tuple(
+                replace(point, value=fmean(left), instances=len(left))
+                if (left := values.get(point.start))
+                else point
+                for point in reading.points
+            ),
+        )
+
+    return replace(
+        snapshot,
+        readings=tuple(map(again, snapshot.readings)),
+        rule_readings={source: again(each) for source, each in snapshot.rule_readings.items()},
+    )

@@ -1,0 +1,68 @@
+"""Whether too few instances are at work, since when, and why."""
+
+from collections.abc import Sequence
+
+from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.sizing.targets import Sizing
+from fleetwarden.model.reason import Reason
+from fleetwarden.model.sizing_state import Shortage
+from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.units import MINUTE, show_time
+
+ALERT_AFTER = 15 * MINUTE
+MAX_CAUSES = 3
+
+CAUSES = (
+    *("paused", "halted", "other_owner", "owner_unknown", "fixed_size", "start_held"),
+    *("launch_failing", "never_joined", "backoff_quota", "backoff_allocation", "backoff_refused"),
+    *("backoff_denied", "backoff_not_found", "backoff_conflict", "backoff_throttled"),
+    *("backoff_unknown", "pool_stuck", "operation_stuck", "zone_outage", "mass_failure"),
+    *("azure_limit", "no_room", "none_to_start", "at_maximum", "mismatch", "cooldown"),
+    *("pool_busy", "write_limit", "unconfirmed", "extra_instances"),
+)
+"""The codes of the reasons that can keep a pool short, the most telling first."""
+
+
+def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
+    """A pool that keeps up with a rise is always a little behind it, and that is no shortage."""
+    last, working, needed = pool.state.shortage, pool.working, _needed(sizing)
+    if working >= needed:
+        return None
+    if last and pool.now - last.since >= ALERT_AFTER:
+        return last
+    if last and (working < last.needed or any(each.pegged for each in sizing.answers)):
+        return last.but(needed=min(last.needed, needed))
+    return Shortage(since=pool.now, needed=needed)
+
+
+def describe(
+    pool: PoolStatus, sizing: Sizing, shortage: Shortage | None, reasons: Sequence[Reason]
+) -> list[Reason]:
+    if shortage is None or pool.now - shortage.since < ALERT_AFTER:
+        return []
+    text = (
+        f"short since {show_time(shortage.since)}: {pool.working} instances are at work, and "
+        f"{_needed(sizing)} are needed. Cause: {'; '.join(_causes(pool, sizing, reasons))}"
+    )
+    return [Reason(code="shortage", text=text, alert=True)]
+
+
+def _needed(sizing: Sizing) -> int:
+    return max(sizing.demand, sizing.bounds[0])
+
+
+def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list[str]:
+    texts = {each.code: each.text for each in reasons}
+    causes = [texts[code] for code in CAUSES if code in texts]
+    if sizing.bounds[1] < min(sizing.demand, pool.policy.instances.max):
+        causes.insert(0, f"{texts['request']}; send `release` to lift it")
+    if pool.policy.mode == "observe":
+        causes.insert(0, "the pool is in observe mode, so nothing is changed")
+    ledger = pool.ledger
+    if starting := ledger.pending + ledger.counts[Phase.BOOTING]:
+        causes.append(f"{starting} are still starting; if that is slow, see their boot diagnostics")
+    if ill := sum(each.is_ill for each in pool.instances):
+        causes.append(f"{ill} are unhealthy")
+    if drained := sum(each.draining for each in pool.instances):
+        causes.append(f"{drained} are drained")
+    return causes[:MAX_CAUSES] or ["demand has risen again, and more are being added"]
