@@ -13,10 +13,12 @@ from fleetwarden.cloud.errors import CloudError, or_failure
 from fleetwarden.cloud.pools import Driver
 from fleetwarden.cloud.probes import probe_pool
 from fleetwarden.cloud.signals import Readings, SignalReader
+from fleetwarden.cloud.signals.by_instance import with_each_instance
 from fleetwarden.cloud.signals.history import History, is_by_instance, read_history
 from fleetwarden.cloud.throttling.pacer import Paced
 from fleetwarden.decide import Decision, decide
 from fleetwarden.decide.pool import operations
+from fleetwarden.decide.pool.workload import wants_each_instance
 from fleetwarden.decide.sizing.forecast.feed import wants_history
 from fleetwarden.engine.context import Clock, Context
 from fleetwarden.engine.execute import Executor, Outcome
@@ -166,6 +168,8 @@ class Reconciler:
         snapshot = replace(
             seen.snapshot, readings=readings.signals, rule_readings=readings.rules, past=past
         )
+        if wants_each_instance(self.policy, snapshot, seen.state, self._context.clock()):
+            snapshot = await with_each_instance(readings.scoped, self.policy, snapshot)
         return replace(seen, snapshot=snapshot)
 
     async def _attempt(self, seen: Observation, pauses: Overrides) -> tuple[PoolReport, Outcome]:
