@@ -127,7 +127,8 @@ async def test_a_refused_batch_falls_back_and_is_not_asked_for_again_each_minute
     rig.add(4, needs=6)
     await rig.run(3)
     assert rig.capacities == [6]
-    assert (len(rig.calls("getBatch")), len(rig.calls("Insights/metrics"))) == (1, 3)
+    averages = [call for call in rig.calls("Insights/metrics") if "$filter" not in call.query]
+    assert (len(rig.calls("getBatch")), len(averages)) == (1, 3)
 
 
 @pytest.mark.parametrize("quirks", [Quirks(newest_points=p) for p in ("empty", "zero", "partial")])
