@@ -141,7 +141,7 @@ async def test_a_pass_applies_the_retention(rig):
     rig.add(4)
     await rig.once()
     rig.config.write_text(rig.config.read_text() + "journal_retention: 2d\n")
-    rig.azure.advance(4 * DAY)
-    await rig.ask("release")
-    await rig.once()
-    assert {each.at.day for each in await rig.journal()} == {7}
+    for days in 4, 1:  # After a gap, the clock is trusted once it has held for a day.
+        rig.azure.advance(days * DAY)
+        await rig.once()
+    assert {each.at.day for each in await rig.journal()} == {7, 8}

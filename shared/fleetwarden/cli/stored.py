@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -20,7 +20,7 @@ from fleetwarden.model.base import ConfigError
 from fleetwarden.model.explanation import Explanation, Replay
 from fleetwarden.model.settings import Settings
 from fleetwarden.model.state import PoolState
-from fleetwarden.model.units import MINUTE, floor_time, show_time
+from fleetwarden.model.units import MINUTE, MOST_SKEW, floor_time, show_time
 from fleetwarden.model.urls import is_url
 from fleetwarden.report import terminal
 from fleetwarden.store.backend import StoreError
@@ -109,9 +109,13 @@ def replay(
     until = _until(at)
 
     async def read(engine: Engine) -> Replay:
-        policy, journal = await find_pool(engine, pool), engine.context.store.journal
-        changed = policy if config else None
-        return await replaying.replay(journal, pool, policy.resource, until, changed)
+        policy, store = await find_pool(engine, pool), engine.context.store
+        changed, last = policy if config else None, None
+        with suppress(StoreError):  # The journal alone will do.
+            last = (await store.pool(policy.resource).read()).last
+        # An entry dated after the last pass is from a clock that was ahead.
+        at = until or (last.at + MOST_SKEW if last else None)
+        return await replaying.replay(store.journal, pool, policy.resource, at, changed)
 
     found = _read(_opening(config, state, falls_back=not config), read)
     common.print_result(found, terminal.replay(found), as_json)

@@ -24,6 +24,7 @@ class Context:
     async def sync_fleet(self) -> Overrides:
         """Loads other workers' Retry-After deadlines, and returns the fleet-wide pauses."""
         fleet, _ = await self.store.fleet.load()
+        self.azure.retry_after.check_clock(self.clock())
         self.azure.retry_after.learn(fleet.retry_after)
         overrides = fleet.overrides
         return Overrides(

@@ -22,6 +22,7 @@ from fleetwarden.engine.messages.parse import (
     decode_event_grid,
     decode_request,
 )
+from fleetwarden.engine.retention import prune
 from fleetwarden.engine.scheduler import BatchWorker, reconcile_pools, why_postponed
 from fleetwarden.engine.telemetry import Telemetry
 from fleetwarden.model.base import BusError, ConfigError
@@ -31,11 +32,10 @@ from fleetwarden.model.heartbeat import Heartbeat
 from fleetwarden.model.policy import Fleet, Policy
 from fleetwarden.model.report import FleetReport, PoolReport, RequestReport
 from fleetwarden.model.request import Resume, Verdict
-from fleetwarden.model.units import DAY, HOUR
+from fleetwarden.model.units import DAY
 from fleetwarden.store.backend import StoreError
 
 REQUEUE_AT_MOST = DAY
-PRUNE_EVERY = 6 * HOUR
 NEXT_READ_SECONDS = 6
 """How long until Azure allows a scale set's instances to be listed again."""
 
@@ -169,12 +169,8 @@ class Engine:
         return report
 
     async def _prune_journal(self, fleet: Fleet) -> None:
-        store, now = self.context.store, self.context.clock()
         try:
-            pruned = (await store.fleet.read()).pruned
-            if pruned is None or now - pruned >= PRUNE_EVERY:
-                await store.journal.prune(before=now - fleet.journal_retention)
-                await store.fleet.update(lambda state: state.but(pruned=now))
+            await prune(self.context.store, fleet.journal_retention, self.context.clock())
         except StoreError as error:
             log.warning("old journal entries were not removed: %s", error)
 

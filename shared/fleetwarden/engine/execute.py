@@ -101,7 +101,7 @@ class Executor:
         outcome.again |= outcome.outdated or bool(backoff and backoff.allowance)
 
     def _is_late(self, decided: datetime) -> bool:
-        return self._context.clock() - decided > operations.SEND_WITHIN
+        return abs(self._context.clock() - decided) > operations.SEND_WITHIN
 
     async def _start(self, action: Action) -> str | None:
         write: Callable[[Action], Awaitable[str | None]] = getattr(self._driver, action.kind)

@@ -29,12 +29,14 @@ from fleetwarden.model.decision_input import DecisionInput
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reading import Sample, Samples
+from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.series import Moment, minute_of
 from fleetwarden.model.snapshot import Past, Snapshot
 from fleetwarden.model.state import Overrides, PoolState, Stage
 from fleetwarden.model.units import DAY, MINUTE, SECOND
 from fleetwarden.store.backend import Conflict
+from fleetwarden.store.documents import describe_rewind
 from fleetwarden.store.series import with_moment
 
 ATTEMPTS = 5
@@ -133,7 +135,7 @@ class Reconciler:
         outcome = Outcome()
         for attempt in range(ATTEMPTS):
             try:
-                if attempt or self._context.clock() - seen.at > FRESH_FOR:
+                if attempt or abs(self._context.clock() - seen.at) > FRESH_FOR:
                     before, seen = seen, await self.observe(*await self.load())
                     if outcome.outdated and seen.etag == before.etag:
                         break  # Reads are lagging, so the same write would fail the same way.
@@ -178,12 +180,14 @@ class Reconciler:
         decision, given = await self._decide(seen, pauses)
         if acts and decision.actions and (latest := await self._context.sync_fleet()) != pauses:
             decision, given = await self._decide(seen, latest)
-        report, now = given.decided, given.decided.at
+        report, now = self._with_own_reasons(given.decided), given.decided.at
         moment = decision.moment or Moment(minute_of(now))
         state = with_moment(decision.state.but(last=report), moment)
         for action in decision.actions if acts else ():
             state = operations.record(state, action, uuid.uuid4().hex, now)
+        await self._document.keep_expired(seen.state, state, now)
         await self._document.save(state, seen.version)
+        self._document.rewound_from = None
         recorded = state.operations[len(decision.state.operations) :]
         journaled = await self._journal.record(report, seen.state.last, acting=bool(recorded))
 
@@ -201,6 +205,13 @@ class Reconciler:
         await self._journal.record(follow_up, report, acting=False)
         taken = tuple(action for action in report.actions if action not in outcome.refused)
         return follow_up.but(actions=taken, events=(*report.events, *follow_up.events)), outcome
+
+    def _with_own_reasons(self, report: PoolReport) -> PoolReport:
+        """What the engine has to say. It is no part of the decision that `replay` compares."""
+        if ahead := self._document.rewound_from:
+            event = Reason(code="clock_went_back", text=describe_rewind(ahead))
+            report = report.but(events=(event, *report.events))
+        return report
 
     async def _decide(self, seen: Observation, pauses: Overrides) -> tuple[Decision, DecisionInput]:
         decision, snapshot, now = await decide_with_inspection(

@@ -139,7 +139,7 @@ class _Pass:
         await batch.send(wait_seconds=BATCH_WAIT_SECONDS)
 
     async def _sync_fleet(self) -> None:
-        if self._context.clock() - self._synced_at >= SYNC_EVERY:
+        if abs(self._context.clock() - self._synced_at) >= SYNC_EVERY:
             with suppress(StoreError):  # A pool that is about to act asks again.
                 self._pauses = await self._context.sync_fleet()
             self._synced_at = self._context.clock()

@@ -106,8 +106,13 @@ def _bus(settings: Settings, identity: Identity, closing: AsyncExitStack) -> "Bu
 
 async def _keep_embargo(store: Store, clock: Clock, scope: str, until: datetime) -> None:
     def add(fleet: FleetState) -> FleetState:
-        active = {name: end for name, end in fleet.retry_after.items() if end > clock()}
-        return fleet.but(retry_after=active | {scope: max(until, active.get(scope, until))})
+        now = clock()
+        active = {name: end for name, end in fleet.retry_after.items() if end > now}
+        since = {name: at for name, at in fleet.retry_after_since.items() if name in active}
+        return fleet.but(
+            retry_after=active | {scope: max(until, active.get(scope, until))},
+            retry_after_since=since | {scope: now},
+        )
 
     try:
         await store.fleet.update(add)

@@ -212,7 +212,11 @@ class FleetState(StoredValue):
     overrides: Overrides = Field(default=Overrides(), alias="orders")
     retry_after: dict[str, Time] = Field(default_factory=dict, alias="embargoes")
     """Until when each scope of calls is held back."""
+    retry_after_since: dict[str, Time] = Field(default_factory=dict)
+    """When each of those was set."""
     pruned: Time | None = None
+    gap_ended: Time | None = None
+    """The first pass after a long gap, which may be a jump of the clock."""
 
 
 class ConfigState(Value):

@@ -17,6 +17,8 @@ SECOND = timedelta(seconds=1)
 MINUTE = timedelta(minutes=1)
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
+MOST_SKEW = 2 * MINUTE
+"""Workers' clocks differ by less than this."""
 
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
 _SHARE = r"^ *([0-9]{1,2}|[0-9]{0,2}\.[0-9]{1,9}) ?% *$"
@@ -74,6 +76,11 @@ def show_share(share: float) -> str:
 
 def _write_share(share: float) -> str:
     return f"{100 * share:.9f}".rstrip("0").rstrip(".") + "%"
+
+
+def is_ahead(time: datetime, now: datetime) -> bool:
+    """Whether a clock's reading is later than ours by more than workers' clocks ever differ."""
+    return time - now > MOST_SKEW
 
 
 def wall_clock() -> datetime:

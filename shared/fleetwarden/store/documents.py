@@ -15,10 +15,12 @@ from fleetwarden.model.heartbeat import Heartbeats
 from fleetwarden.model.notification import NotifierState
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.state import ConfigState, FleetState, LostState, Overrides, PoolState
-from fleetwarden.model.units import wall_clock
+from fleetwarden.model.units import is_ahead, show_time, wall_clock
+from fleetwarden.store import expired
 from fleetwarden.store.backend import Backend, Conflict, Damaged, Stored, StoreError
-from fleetwarden.store.format import decode, encode, pool_key
+from fleetwarden.store.format import decode_dated, encode, pool_key
 from fleetwarden.store.journal import Journal
+from fleetwarden.store.rewind import guess_saved_at, rewind
 
 MAX_CONFLICTS = 25
 
@@ -40,26 +42,43 @@ class Document(Generic[V]):
         self, backend: Backend, key: str, shape: type[V], clock: Callable[[], datetime]
     ) -> None:
         self._backend, self._key, self._shape, self._clock = backend, key, shape, clock
+        self._loaded_at: datetime | None = None
+        self.rewound_from: datetime | None = None
+        """Set once a load has found it saved at this time, which is yet to come."""
 
     async def load(self) -> tuple[V, str | None]:
-        """The value and its version, for a writer: a damaged one is set aside first."""
+        """The value and its version, for a writer.
+
+        First a damaged one is set aside, and one that was saved in the future is rewound.
+        """
         for _ in range(MAX_CONFLICTS):
-            if (stored := await self._backend.read(self._key)) is None:
+            stored = await self._backend.read(self._key)
+            now = self._loaded_at = self._clock()
+            if stored is None:
                 return self._shape(), None
             try:
-                return self._decode(stored), stored.version
+                value, saved_at = self._decode(stored)
             except Damaged:
                 with suppress(Conflict):
                     await self._reset(stored)
+                continue
+            if not (saved_at and is_ahead(saved_at, now)):
+                return value, stored.version
+            with suppress(Conflict):
+                await self._save_rewound(rewind(value, saved_at, now), stored.version, now)
+                self.rewound_from = saved_at
+                log.warning("%s: %s", self._key, describe_rewind(saved_at))
         raise Conflict(f"{self._key} kept changing")
 
     async def read(self) -> V:
         """Changes nothing, so it raises Damaged. An empty value if there is none yet."""
         stored = await self._backend.read(self._key)
-        return self._decode(stored) if stored else self._shape()
+        return self._decode(stored)[0] if stored else self._shape()
 
     async def save(self, value: V, version: str | None) -> None:
-        await self._backend.write(self._key, encode(value), version)
+        now = self._clock()
+        saved_at = max(now, self._loaded_at or now)  # The clock may have gone back since the load.
+        await self._backend.write(self._key, encode(value, saved_at), version)
 
     async def apply(self, change: Callable[[V], tuple[V, R]]) -> tuple[V, R]:
         """Changes the newest value, again if another writer gets in between.
@@ -81,9 +100,15 @@ class Document(Generic[V]):
         changed, _ = await self.apply(lambda value: (change(value), None))
         return changed
 
-    def _decode(self, stored: Stored) -> V:
-        value: V = decode(stored.data, _adapter(self._shape), self._key)
-        return value
+    async def delete(self) -> None:
+        await self._backend.delete(self._key)
+
+    def _decode(self, stored: Stored) -> tuple[V, datetime | None]:
+        value, saved_at = decode_dated(stored.data, _adapter(self._shape), self._key)
+        return value, saved_at or guess_saved_at(value)
+
+    async def _save_rewound(self, value: V, version: str, _now: datetime) -> None:
+        await self.save(value, version)
 
     async def _reset(self, damaged: Stored) -> None:
         """Replaced and never deleted, since a missing document would pass for a new pool's."""
@@ -94,6 +119,32 @@ class Document(Generic[V]):
             fresh = fresh.but(overrides=Overrides(lost=lost))
         await self.save(fresh, damaged.version)
         log.error("%s is damaged; its copy goes to %s, and it starts afresh", self._key, kept_as)
+
+
+class PoolDocument(Document[PoolState]):
+    """When it is rewound, it gets back the requests that the wrong clock ended."""
+
+    def __init__(self, backend: Backend, key: str, clock: Callable[[], datetime]) -> None:
+        super().__init__(backend, f"pools/{key}.json", PoolState, clock)
+        self._expired = Document(backend, f"expired/{key}.json", Overrides, clock)
+
+    async def keep_expired(self, before: PoolState, after: PoolState, now: datetime) -> None:
+        if ended := expired.expired(before.overrides, after.overrides, now):
+            await self._expired.update(lambda kept: expired.keep(kept, ended))
+
+    async def _save_rewound(self, value: PoolState, version: str, now: datetime) -> None:
+        with suppress(Damaged):
+            kept = await self._expired.read()
+            value = value.but(overrides=expired.restore(value.overrides, kept, now))
+        await self.save(value, version)
+        await self._expired.delete()
+
+
+def describe_rewind(saved_at: datetime) -> str:
+    return (
+        f"the clock has gone back from {show_time(saved_at)}, so stored times were moved back "
+        "with it; if this recurs, check the clock of each machine that runs fleetwarden"
+    )
 
 
 class Store:
@@ -112,8 +163,8 @@ class Store:
         key = f"heartbeats/{pool_key(resource)}.json"
         return Document(self._backend, key, Heartbeats, self._clock)
 
-    def pool(self, resource: ResourceId) -> Document[PoolState]:
-        return Document(self._backend, f"pools/{pool_key(resource)}.json", PoolState, self._clock)
+    def pool(self, resource: ResourceId) -> PoolDocument:
+        return PoolDocument(self._backend, pool_key(resource), self._clock)
 
     async def set_aside(self) -> list[str]:
         """The keys of the copies of damaged documents."""

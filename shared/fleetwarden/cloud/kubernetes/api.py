@@ -15,7 +15,7 @@ import yaml
 from fleetwarden.cloud.access import MAX_PAGES, Azure, Json, as_json
 from fleetwarden.cloud.errors import CloudError, from_reply, make_failure, reading_reply
 from fleetwarden.model.failure import Cause
-from fleetwarden.model.units import HOUR, MINUTE, show_time
+from fleetwarden.model.units import HOUR, MINUTE, is_ahead, show_time
 from fleetwarden.model.urls import is_loopback
 
 TIMEOUT_SECONDS = 10
@@ -94,9 +94,11 @@ class Kubernetes:
 
     async def _sign_in(self, now: datetime) -> Credentials:
         async with self._signing_in:
-            if not self._credentials or now >= self._credentials.until:
-                self._credentials = await fetch_credentials(self._azure, self._cluster, now)
-            return self._credentials
+            held = self._credentials
+            # None is kept for over an hour, unless the clock has gone back.
+            if not held or now >= held.until or is_ahead(held.until - HOUR, now):
+                held = self._credentials = await fetch_credentials(self._azure, self._cluster, now)
+            return held
 
     async def _exchange(
         self,

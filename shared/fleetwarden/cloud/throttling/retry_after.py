@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from fleetwarden.cloud.throttling.limits import aks_limit, limits_of
 from fleetwarden.model.failure import Failure
+from fleetwarden.model.units import is_ahead
 
 _ARM_ITSELF = ("SubscriptionRequestsThrottled", "TenantRequestsThrottled")
 
@@ -19,12 +20,20 @@ class RetryDeadlines:
     def __init__(self, save: Callable[[str, datetime], Awaitable[None]]) -> None:
         self._until: dict[str, datetime] = {}
         self._save = save
+        self._checked: datetime | None = None
+
+    def check_clock(self, now: datetime) -> None:
+        """Forgets every deadline if the clock has gone back. The store has them, corrected."""
+        if self._checked and is_ahead(self._checked, now):
+            self._until.clear()
+        self._checked = now
 
     def learn(self, deadlines: Mapping[str, datetime]) -> None:
         for scope, until in deadlines.items():
             self._until[scope] = max(until, self._until.get(scope, until))
 
     def until(self, scopes: tuple[str, ...], now: datetime) -> datetime | None:
+        self.check_clock(now)
         if not self._until:
             return None
         ends = (self._until.get(scope, now) for scope in scopes)

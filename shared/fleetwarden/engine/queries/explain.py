@@ -42,7 +42,9 @@ async def explain(
 ) -> Explanation:
     entries = await journal.recent(resource, ENTRIES_READ, at)
     latest = [state.last] if state.last and state.last.at <= at else []
-    decisions = decisions_in(sorted([*entries, *latest], key=lambda entry: entry.at))
+    decisions = decisions_in(
+        sorted([*_without_misdated(entries), *latest], key=lambda entry: entry.at)
+    )
     _, unread = await journal.last_decision(resource, at)
     notes = [*damage_notes(unread)]
     if not decisions:
@@ -75,6 +77,16 @@ async def explain(
             if reason.code in WAITS
         ),
     )
+
+
+def _without_misdated(entries: Sequence[Entry]) -> list[Entry]:
+    """Leaves out what was written while the clock was ahead, even once its time has come."""
+    kept: list[Entry] = []
+    for entry in entries:
+        if isinstance(entry, PoolReport) and any(e.code == "clock_went_back" for e in entry.events):
+            kept = [each for each in kept if each.at <= entry.at]
+        kept.append(entry)
+    return kept
 
 
 def decisions_in(entries: Sequence[Entry]) -> list[PoolReport]:

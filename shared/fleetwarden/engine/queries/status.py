@@ -11,7 +11,7 @@ from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import FleetStatus, PoolSummary
 from fleetwarden.model.state import ConfigState, FleetState, PoolState
-from fleetwarden.model.units import MINUTE, show_duration
+from fleetwarden.model.units import MINUTE, MOST_SKEW, is_ahead, show_duration
 from fleetwarden.store.backend import Damaged, StoreError
 from fleetwarden.store.documents import Document, V
 
@@ -39,11 +39,17 @@ async def read_status(engine: Engine, pool: str | None, entries: int) -> FleetSt
         except StoreError as error:
             return PoolSummary(notes=(Reason(code="error", text=str(error), alert=True),))
 
+    summaries = dict(zip(pools, await asyncio.gather(*map(read, pools.values())), strict=True))
+    journal = []
+    if pool:
+        last = summaries[pool].last
+        until = max(now, last.at if last else now) + MOST_SKEW
+        journal = await store.journal.recent(pools[pool].resource, entries, until)
     return FleetStatus(
         at=now,
         notes=tuple(await fleet_notes(engine)),
-        pools=dict(zip(pools, await asyncio.gather(*map(read, pools.values())), strict=True)),
-        journal=tuple(await store.journal.recent(pools[pool].resource, entries)) if pool else (),
+        pools=summaries,
+        journal=tuple(journal),
     )
 
 
@@ -95,6 +101,9 @@ def status_of(state: PoolState, now: datetime) -> PoolSummary:
             "If it is, Azure's limits may be putting this pool off"
         )
         notes.append(Reason(code="overdue", text=text, alert=True))
+    elif is_ahead(state.last.at, now):
+        text = "the last pass is dated in the future: its clock was ahead, or this one is behind"
+        notes.append(Reason(code="clock_ahead", text=text))
     would_run = state.shadow.size if state.shadow else None
     return PoolSummary(last=state.last, notes=tuple(notes), would_run=would_run)
 
