@@ -20,6 +20,8 @@ class Context:
     clock: Clock
     acts: bool
     """False for `plan` and other commands that must change nothing."""
+    keeps_keys: bool = False
+    """Whether the store holds a copy of fleet.yaml, and so any key in a hook's URL."""
 
     async def sync_fleet(self) -> Overrides:
         """Loads other workers' Retry-After deadlines, and returns the fleet-wide pauses."""

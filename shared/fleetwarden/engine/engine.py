@@ -11,6 +11,7 @@ from fleetwarden.config.event_body import NotForUs, looks_like_an_event
 from fleetwarden.config.request_body import BadRequest
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.fleet_source import FleetSource
+from fleetwarden.engine.left_drains import call_off_left_drains
 from fleetwarden.engine.messages.coalesce import Coalescer, Reports
 from fleetwarden.engine.messages.flood import FloodLimits
 from fleetwarden.engine.messages.intake import pool_of, reject, store_message
@@ -60,6 +61,9 @@ class Engine:
             except BusError as error:
                 log.error("the timer makes the whole pass itself: %s", error)
             else:
+                left = await call_off_left_drains(self.context, fleet, (), former=True)
+                if left.reports:
+                    await self.telemetry.publish(left.added_to(fleet), left.reports)
                 await self._prune_journal(fleet)
                 return
         await self._run_pass(fleet, None, started, stopwatch)
@@ -75,8 +79,10 @@ class Engine:
         decode = decode_event if envelope and looks_like_an_event(envelope.body) else decode_request
         message = decode(envelope, started) if envelope else None
         report = await store_message(self.context, message, fleet) if message else None
-        pools = await reconcile_pools(self.context, fleet.pools, fleet)
-        await self.telemetry.publish(fleet, pools)
+        left = await call_off_left_drains(self.context, fleet, fleet.pools, former=True)
+        pools = await reconcile_pools(self.context, fleet.pools, fleet, notes=left.notes)
+        pools |= left.reports
+        await self.telemetry.publish(left.added_to(fleet), pools)
         if envelope and message and report:
             concerned = [pools[name] for name in _pools_to_reconcile(report, fleet)]
             report = await self._reply(envelope, message, report, concerned)

@@ -1,6 +1,7 @@
 """Sends a decision's recorded operations and drain calls, and stores their results."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,12 +19,17 @@ from fleetwarden.model.action import Acknowledge, Action, DrainAnswer, HookCall,
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import DrainStage
 from fleetwarden.model.kinds import kind_of
+from fleetwarden.model.open_drains import OpenDrain, OpenDrains
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.repair_policy import fill_url
 from fleetwarden.model.state import Operation, PoolState
+from fleetwarden.store.backend import StoreError
+from fleetwarden.store.format import pool_key
 
 STALLED = "this worker stalled after deciding, and the decision may no longer hold"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -48,12 +54,13 @@ class Executor:
         decided: datetime,
     ) -> Outcome:
         outcome = Outcome()
+        await self._note_drains([each for each in calls if isinstance(each, HookCall)], ended=False)
         if calls and self._is_late(decided):
             # Another worker may have cancelled a drain since, and would not know of this call.
             outcome.events.append(Reason(code="refused", text=f"no call was made: {STALLED}"))
             outcome.again, calls = True, ()
         # A drain under a Spot notice has seconds, so it does not wait for Azure's answers.
-        hooks = asyncio.gather(*(self._call(each) for each in calls if isinstance(each, HookCall)))
+        hooks = asyncio.gather(*(self.call(each) for each in calls if isinstance(each, HookCall)))
         try:
             for operation in recorded:
                 await self._operate(operation, outcome)
@@ -69,11 +76,30 @@ class Executor:
         ]
         if answers:
             drains = (await self._document.update(partial(self._store_answers, answers))).drains
+            over = [call for call, _ in answers if call.instance.uid not in drains]
+            await self._note_drains(over, ended=True)
             asked = (drains.get(call.instance.uid) for call, _ in answers if call.action == "drain")
             outcome.again |= any(
                 each is None or each.stage is not DrainStage.ASKING for each in asked
             )
         return outcome
+
+    async def _note_drains(self, calls: Sequence[HookCall], *, ended: bool) -> None:
+        """So that each can be called off even if fleet.yaml changes: see left_drains.py."""
+        if not calls:
+            return
+        keeps_keys = self._context.keeps_keys
+        drains = (OpenDrain.of(self._name, self._policy, c, keeps_keys=keeps_keys) for c in calls)
+        these = {each.key: each for each in drains}
+
+        def change(stored: OpenDrains) -> OpenDrains:
+            others = {key: each for key, each in stored.drains.items() if key not in these}
+            return stored.but(drains=others if ended else others | these)
+
+        try:
+            await self._context.store.open_drains(pool_key(self._policy.resource)).update(change)
+        except StoreError as error:  # The drain may have only seconds. Its next call notes it.
+            log.warning("%s: how to call off its drains was not stored: %s", self._name, error)
 
     async def _operate(self, operation: Operation, outcome: Outcome) -> None:
         action, clock = operation.action, self._context.clock
@@ -122,7 +148,7 @@ class Executor:
             lambda state: scheduled_events.acknowledged(state, call.key, now, taken=taken)
         )
 
-    async def _call(self, call: HookCall) -> tuple[HookCall, DrainAnswer]:
+    async def call(self, call: HookCall) -> tuple[HookCall, DrainAnswer]:
         if not kind_of(self._policy.resource).drains_itself:
             return call, DrainAnswer(status=await self._post(call))
         try:

@@ -23,7 +23,7 @@ from fleetwarden.decide.sizing.forecast.feed import wants_history
 from fleetwarden.engine.context import Clock, Context
 from fleetwarden.engine.execute import Executor, Outcome
 from fleetwarden.engine.journal import JournalWriter
-from fleetwarden.engine.report import describe, summarise
+from fleetwarden.engine.report import Notes, describe, summarise
 from fleetwarden.model.capabilities import MetricScope
 from fleetwarden.model.decision_input import DecisionInput
 from fleetwarden.model.failure import Failure
@@ -94,8 +94,15 @@ def _samples(history: History) -> Samples:
 
 class Reconciler:
     def __init__(
-        self, context: Context, name: str, policy: Policy, driver: Driver, warm_starts: WarmStarts
+        self,
+        context: Context,
+        name: str,
+        policy: Policy,
+        driver: Driver,
+        warm_starts: WarmStarts,
+        notes: Notes | None = None,
     ) -> None:
+        self._notes = notes or Notes()
         self.name, self.policy = name, policy
         self._context, self._driver, self._warm_starts = context, driver, warm_starts
         self._document = context.store.pool(policy.resource)
@@ -187,7 +194,7 @@ class Reconciler:
             state = operations.record(state, action, uuid.uuid4().hex, now)
         await self._document.keep_expired(seen.state, state, now)
         await self._document.save(state, seen.version)
-        self._document.rewound_from = None
+        self._document.rewound_from, self._notes.events = None, []  # Each is told once.
         recorded = state.operations[len(decision.state.operations) :]
         journaled = await self._journal.record(report, seen.state.last, acting=bool(recorded))
 
@@ -208,10 +215,10 @@ class Reconciler:
 
     def _with_own_reasons(self, report: PoolReport) -> PoolReport:
         """What the engine has to say. It is no part of the decision that `replay` compares."""
+        events = [*self._notes.events, *report.events]
         if ahead := self._document.rewound_from:
-            event = Reason(code="clock_went_back", text=describe_rewind(ahead))
-            report = report.but(events=(event, *report.events))
-        return report
+            events.insert(0, Reason(code="clock_went_back", text=describe_rewind(ahead)))
+        return report.but(reasons=(*report.reasons, *self._notes.reasons), events=tuple(events))
 
     async def _decide(self, seen: Observation, pauses: Overrides) -> tuple[Decision, DecisionInput]:
         decision, snapshot, now = await decide_with_inspection(

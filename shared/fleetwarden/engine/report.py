@@ -2,13 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from fleetwarden.decide import Decision
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.model.policy import Policy
+from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.snapshot import Phase
+
+
+@dataclass
+class Notes:
+    """What a pool's report is to say besides its decision."""
+
+    reasons: list[Reason] = field(default_factory=list)
+    events: list[Reason] = field(default_factory=list)
 
 
 def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> PoolReport:

@@ -25,7 +25,9 @@ from fleetwarden.decide.sizing.boot_time import boot_time
 from fleetwarden.decide.sizing.schedules import in_force
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.fleet_source import FleetSource
+from fleetwarden.engine.left_drains import call_off_left_drains
 from fleetwarden.engine.reconcile import Reconciler, WarmStarts
+from fleetwarden.engine.report import Notes
 from fleetwarden.engine.telemetry import Telemetry
 from fleetwarden.model.base import ConfigError, FleetwardenError, one_line
 from fleetwarden.model.batch import STALE_AFTER, Batch
@@ -66,7 +68,12 @@ class QueuedPool:
 
 
 async def reconcile_pools(
-    context: Context, pools: Mapping[str, Policy], fleet: Fleet, *, due: datetime | None = None
+    context: Context,
+    pools: Mapping[str, Policy],
+    fleet: Fleet,
+    *,
+    due: datetime | None = None,
+    notes: Mapping[str, Notes] = {},
 ) -> dict[str, PoolReport]:
     """Skips the pools that have been decided since `due`."""
     azure, pauses = context.azure, await context.sync_fleet()
@@ -74,7 +81,7 @@ async def reconcile_pools(
     by_subscription: dict[str, list[Reconciler]] = defaultdict(list)
     for name, policy in sorted(pools.items(), key=lambda pool: pool[1].resource.key):
         driver = driver_for(policy, azure, shared, fleet.pools)
-        pool = Reconciler(context, name, policy, driver, warm_starts)
+        pool = Reconciler(context, name, policy, driver, warm_starts, notes.get(name))
         by_subscription[policy.resource.subscription].append(pool)
     async with asyncio.TaskGroup() as tasks:
         # A single pool is usually reconciled for a message, whose sender is waiting.
@@ -279,6 +286,10 @@ class BatchWorker:
             for name, policy in fleet.pools.items()
             if policy.resource.subscription in subscriptions
         }
-        if reports := await reconcile_pools(self._context, pools, fleet, due=batch.tick):
+        left = await call_off_left_drains(self._context, fleet, pools, former=False)
+        reports = await reconcile_pools(
+            self._context, pools, fleet, due=batch.tick, notes=left.notes
+        )
+        if reports:
             await self._telemetry.publish(fleet, reports)
             self._telemetry.log_heartbeat(reports, time.monotonic() - stopwatch, batch=batch.number)

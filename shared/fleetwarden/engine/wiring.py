@@ -72,7 +72,7 @@ async def open_engine(
 
         last_good = store.config if keeps_last_good else None
         source = FleetSource(shown(settings.config), fetch, last_good)
-        context = Context(store, azure, network, clock, acts)
+        context = Context(store, azure, network, clock, acts, keeps_keys=keeps_last_good)
         yield Engine(context, source, Queues(bus, settings), Telemetry(settings, context, stack))
 
 

@@ -40,6 +40,8 @@ class Kind:
     """Why each, by its dotted path, must keep its default."""
     drains_itself: bool = False
     """`drain` then sets the terms of the driver's own drain, and takes no URL."""
+    undrain: str = 'POST "action": "cancel" to the hook that drained it, or undo what that did'
+    """How a person calls off a drain."""
     takes_events: bool = False
     adapt_event: Callable[[VmEvent], VmEvent | str] = lambda event: event
     """Gives a scheduled event in the pool's own terms, or else why it is ignored."""
@@ -117,6 +119,7 @@ KINDS = {
             "recycle_outdated": "AKS brings its nodes up to date by an upgrade",
         },
         drains_itself=True,
+        undrain="`kubectl uncordon` it, and remove its ToBeDeletedByClusterAutoscaler taint",
         takes_events=True,
         adapt_event=about_nodes,
         repairs_itself=True,
@@ -150,6 +153,7 @@ KINDS = {
             **dict.fromkeys(("health.probe", "health.load_balancer"), _NO_ADDRESS),
         },
         drains_itself=True,
+        undrain="enable its agent in Azure DevOps",
         repairs_itself=True,
         permissions_note=Finding(
             code="rights_unchecked",

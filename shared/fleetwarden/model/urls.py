@@ -35,3 +35,10 @@ def without_secrets(text: str) -> str:
     """Drops the passwords and signatures of URLs, and the keys of connection strings."""
     text = re.sub(r"://[^/\s]*@", "://...@", text)
     return re.sub(r"(?i)\b(sig|code|token|\w*key|sharedaccesssignature)=[^\s;&]+", r"\1=...", text)
+
+
+def could_hold_a_key(template: str) -> bool:
+    """Anything with a query, or with more in its path than short words and placeholders."""
+    parts = urlsplit(template)
+    plain = re.fullmatch(r"(/([a-z]{0,10}|v[0-9]|\{\w+\}))*", parts.path)
+    return bool(parts.query or parts.fragment or not plain)

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from fleetwarden.model.base import Value
 from fleetwarden.model.heartbeat import Heartbeats
 from fleetwarden.model.notification import NotifierState
+from fleetwarden.model.open_drains import OpenDrains
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.state import ConfigState, FleetState, LostState, Overrides, PoolState
 from fleetwarden.model.units import is_ahead, show_time, wall_clock
@@ -165,6 +166,17 @@ class Store:
 
     def pool(self, resource: ResourceId) -> PoolDocument:
         return PoolDocument(self._backend, pool_key(resource), self._clock)
+
+    def open_drains(self, key: str) -> Document[OpenDrains]:
+        """By the pool's key, since fleet.yaml may no longer have the pool."""
+        return Document(self._backend, f"drains/{key}.json", OpenDrains, self._clock)
+
+    async def draining_pools(self) -> list[str]:
+        return await self._pools_in("drains/")
+
+    async def _pools_in(self, folder: str) -> list[str]:
+        keys = await self._backend.keys(folder)
+        return [key.removeprefix(folder).removesuffix(".json") for key in keys]
 
     async def set_aside(self) -> list[str]:
         """The keys of the copies of damaged documents."""

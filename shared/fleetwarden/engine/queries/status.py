@@ -7,6 +7,7 @@ from fleetwarden.config.error_text import did_you_mean, first_few, quoted
 from fleetwarden.decide.pool.overrides import describe_term
 from fleetwarden.engine.engine import Engine
 from fleetwarden.model.base import ConfigError
+from fleetwarden.model.open_drains import OpenDrains
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import FleetStatus, PoolSummary
@@ -77,6 +78,10 @@ async def fleet_notes(engine: Engine) -> list[Reason]:
         named = first_few(copies, 3)
         text = f"damaged state was set aside as {named}; delete each copy once you are done with it"
         notes.append(Reason(code="set_aside", text=text, alert=True))
+    for key in await store.draining_pools():
+        drains = (await read(store.open_drains(key), OpenDrains())).drains.values()
+        problems = (f"{each.pool}: {each.problem}" for each in drains if each.problem)
+        notes += (Reason(code="drain_left", text=text, alert=True) for text in problems)
     overrides = (await read(store.fleet, FleetState())).overrides
     for code, what, pause in (
         ("paused", "every pool", overrides.pause),
