@@ -185,7 +185,7 @@ async def test_a_former_devops_pools_agent_is_enabled(rig):
     rig.add(2, "other")
     await rig.run(2)
     node = pool.nodes[0]
-    await rig.ask("reimage", instance=node.id)
+    await rig.ask("reimage", instance=node.name)
     assert devops.touched(rig, node) == [False]
     remove(rig)
     await rig.tick()
