@@ -6,6 +6,7 @@ from datetime import datetime
 
 from fleetwarden.cloud.access import Azure
 from fleetwarden.cloud.network import Network
+from fleetwarden.engine.agents import AgentWatch
 from fleetwarden.model.state import Overrides
 from fleetwarden.store.documents import Store
 
@@ -18,6 +19,7 @@ class Context:
     azure: Azure
     network: Network
     clock: Clock
+    agents: AgentWatch
     acts: bool
     """False for `plan` and other commands that must change nothing."""
     keeps_keys: bool = False

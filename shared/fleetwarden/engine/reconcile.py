@@ -187,7 +187,7 @@ class Reconciler:
         decision, given = await self._decide(seen, pauses)
         if acts and decision.actions and (latest := await self._context.sync_fleet()) != pauses:
             decision, given = await self._decide(seen, latest)
-        report, now = self._with_own_reasons(given.decided), given.decided.at
+        report, now = await self._with_own_reasons(given.decided, decision), given.decided.at
         moment = decision.moment or Moment(minute_of(now))
         state = with_moment(decision.state.but(last=report), moment)
         for action in decision.actions if acts else ():
@@ -213,12 +213,15 @@ class Reconciler:
         taken = tuple(action for action in report.actions if action not in outcome.refused)
         return follow_up.but(actions=taken, events=(*report.events, *follow_up.events)), outcome
 
-    def _with_own_reasons(self, report: PoolReport) -> PoolReport:
+    async def _with_own_reasons(self, report: PoolReport, decision: Decision) -> PoolReport:
         """What the engine has to say. It is no part of the decision that `replay` compares."""
         events = [*self._notes.events, *report.events]
         if ahead := self._document.rewound_from:
             events.insert(0, Reason(code="clock_went_back", text=describe_rewind(ahead)))
-        return report.but(reasons=(*report.reasons, *self._notes.reasons), events=tuple(events))
+        reasons = [*report.reasons, *self._notes.reasons]
+        if decision.pool:
+            reasons += await self._context.agents.check(decision.pool)
+        return report.but(reasons=tuple(reasons), events=tuple(events))
 
     async def _decide(self, seen: Observation, pauses: Overrides) -> tuple[Decision, DecisionInput]:
         decision, snapshot, now = await decide_with_inspection(

@@ -77,6 +77,7 @@ async def reconcile_pools(
 ) -> dict[str, PoolReport]:
     """Skips the pools that have been decided since `due`."""
     azure, pauses = context.azure, await context.sync_fleet()
+    await context.agents.find_pools(context.clock())
     shared, warm_starts = SharedReads(), WarmStarts(azure)
     by_subscription: dict[str, list[Reconciler]] = defaultdict(list)
     for name, policy in sorted(pools.items(), key=lambda pool: pool[1].resource.key):

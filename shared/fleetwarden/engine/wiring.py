@@ -15,6 +15,7 @@ from fleetwarden.cloud.network import Network
 from fleetwarden.cloud.throttling.retry_after import RetryDeadlines
 from fleetwarden.config.fleet_file import MAX_BYTES
 from fleetwarden.config.text import read_file
+from fleetwarden.engine.agents import AgentWatch
 from fleetwarden.engine.context import Clock, Context
 from fleetwarden.engine.engine import Engine
 from fleetwarden.engine.fleet_source import FleetSource
@@ -72,7 +73,9 @@ async def open_engine(
 
         last_good = store.config if keeps_last_good else None
         source = FleetSource(shown(settings.config), fetch, last_good)
-        context = Context(store, azure, network, clock, acts, keeps_keys=keeps_last_good)
+        context = Context(
+            store, azure, network, clock, AgentWatch(store), acts, keeps_keys=keeps_last_good
+        )
         yield Engine(context, source, Queues(bus, settings), Telemetry(settings, context, stack))
 
 

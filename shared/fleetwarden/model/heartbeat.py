@@ -1,4 +1,4 @@
-"""An agent's message that it is running. Only `doctor` reads these, never a decision."""
+"""An agent's message that it is running. A silence alerts, and sways no decision."""
 
 from datetime import datetime
 from typing import Self

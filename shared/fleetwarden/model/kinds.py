@@ -46,7 +46,7 @@ class Kind:
     adapt_event: Callable[[VmEvent], VmEvent | str] = lambda event: event
     """Gives a scheduled event in the pool's own terms, or else why it is ignored."""
     runs_agent: bool = False
-    """Whether `doctor` expects our agent on its instances."""
+    """Whether our agent can run on its instances."""
     repairs_itself: bool = False
     """Its own service reports its instances' health, and repairs them."""
     autoscale_target: bool = False

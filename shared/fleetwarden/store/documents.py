@@ -174,6 +174,9 @@ class Store:
     async def draining_pools(self) -> list[str]:
         return await self._pools_in("drains/")
 
+    async def pools_with_heartbeats(self) -> list[str]:
+        return await self._pools_in("heartbeats/")
+
     async def _pools_in(self, folder: str) -> list[str]:
         keys = await self._backend.keys(folder)
         return [key.removeprefix(folder).removesuffix(".json") for key in keys]

@@ -22,7 +22,7 @@ NOT_WAITS = {
     *("request_ended", "rule", "rule_fires", "rule_step", "rules_disagree", "saturated"),
     *("saved_nodes", "schedule", "schedule_ahead", "set_aside", "shared_instance", "signal"),
     *("signal_idle", "sizing_failing", "start_held", "state_lost", "state_rebuilding"),
-    *("clock_ahead", "clock_went_back", "drain_called_off"),
+    *("agent_quiet", "clock_ahead", "clock_went_back", "drain_called_off"),
     *("state_rebuilt", "steady", "steer", "stopped_by_others", "taken_as_it_was"),
     *(
         "agents_disabled",

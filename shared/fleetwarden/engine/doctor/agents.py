@@ -3,22 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
-from fleetwarden.config.error_text import first_few
+from fleetwarden.engine.agents import CHECK_THE_AGENT, find_silence
 from fleetwarden.engine.doctor.facts import PoolFacts
 from fleetwarden.model.doctor import Finding, Severity
 from fleetwarden.model.kinds import kind_of
-from fleetwarden.model.snapshot import Phase
-from fleetwarden.model.units import HOUR, MINUTE, show_duration
-
-QUIET_AFTER = 3 * HOUR
-"""Two heartbeats have then been missed."""
-TIME_TO_START = 15 * MINUTE
-NAMES_SHOWN = 20
-
-_CHECK_THE_AGENT = (
-    "check that the agent runs there, is recent enough to send heartbeats, and may send to the "
-    "events queue; its log says what fails"
-)
 
 
 def notices(facts: PoolFacts) -> Iterator[Finding]:
@@ -65,28 +53,17 @@ def heartbeats(facts: PoolFacts) -> Iterator[Finding]:
     pool, heard, now, setup = facts.policy.resource, facts.heartbeats.heard, facts.now, facts.setup
     if not kind_of(pool).runs_agent:
         return
-    never, quiet = [], []
-    for instance in facts.snapshot.instances:
-        started = facts.state.running_since.get(instance.uid) or instance.created
-        if instance.phase is not Phase.SERVING or (started and now - started < TIME_TO_START):
-            continue
-        last = heard.get(instance.name.lower())
-        if last is None or (instance.created and last < instance.created):  # Names are reused.
-            never.append(instance.name)
-        elif now - last > QUIET_AFTER:
-            quiet.append(f"{instance.name} ({show_duration((now - last) // MINUTE * MINUTE)})")
-    if quiet:
-        text = f"the agent has gone quiet on {first_few(quiet, NAMES_SHOWN)}"
-        yield Finding(
-            code="agent_quiet", severity=Severity.WARNING, text=text, fix=_CHECK_THE_AGENT
-        )
-    if never:
+    silence = find_silence(facts.snapshot.instances, facts.heartbeats, facts.state, now)
+    if silence.quiet:
+        text = silence.describe_quiet(now)
+        yield Finding(code="agent_quiet", severity=Severity.WARNING, text=text, fix=CHECK_THE_AGENT)
+    if silence.never:
         has_notices = facts.snapshot.evictable or (setup and setup.terminate_notice)
         expected = heard or (has_notices and not (setup and setup.event_grid))
         install = "to drain on Azure's notices, install it (docs/agent.md); if it is installed, "
         yield Finding(
             code="agent_unheard",
             severity=Severity.WARNING if expected else Severity.NOTE,
-            text=f"no agent has been heard on {first_few(never, NAMES_SHOWN)}",
-            fix=_CHECK_THE_AGENT if heard else f"{install}give doctor the app's --state",
+            text=silence.describe_never(),
+            fix=CHECK_THE_AGENT if heard else f"{install}give doctor the app's --state",
         )
