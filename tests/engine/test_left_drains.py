@@ -235,3 +235,17 @@ async def test_a_deallocated_vms_drain_is_not_watched_for_good(rig, hook):
     rig.azure.advance(60 * MINUTE)
     await rig.once()
     assert (len(rig.azure.writes), list(rig.state.glob("drains/*.json"))) == (1, [])
+
+
+@pytest.mark.parametrize("edit", [remove, repoint])
+async def test_an_unanswered_cancel_notifies(rig, hook, receiver, edit):
+    await rig.restart(notify_url=receiver.url)
+    web = await draining(rig, hook)
+    edit(rig)
+    for hook.statuses["cancel"] in 503, 503, 200, 200, 200, 200:
+        await rig.tick()
+        await rig.engine.telemetry.flush()
+        rig.azure.advance(5 * MINUTE)
+    told = [(each["alert"], each["status"], each["resource"]) for each in receiver.taken]
+    assert told == [("drain_left", "started", web.id), ("drain_left", "ended", web.id)]
+    assert "web_4 may still be drained" in receiver.taken[0]["detail"]

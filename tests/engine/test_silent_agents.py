@@ -66,3 +66,16 @@ async def test_pools_whose_agents_are_heard_or_absent_cost_no_read_a_pass(rig, m
         await rig.once()
         rig.azure.advance(10 * MINUTE)
     assert sum(key.startswith("heartbeats/") for key in keys) == 1
+
+
+async def test_a_silent_agent_notifies_once_and_again_when_it_is_heard(rig, receiver):
+    rig.add(2)
+    await rig.restart(notify_url=receiver.url)
+    for heard in [[0]] * 5 + [[0, 1]] * 4:
+        await hear(rig, *heard)
+        await rig.once()
+        await rig.engine.telemetry.flush()
+        rig.azure.advance(5 * MINUTE)
+    told = [(each["alert"], each["status"]) for each in receiver.taken]
+    assert told == [("agent_quiet", "started"), ("agent_quiet", "ended")]
+    assert "web_1" in receiver.taken[0]["detail"]
