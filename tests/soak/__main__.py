@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from tests.parts.isolation import isolate
 from tests.soak.run import play
+from tests.soak.setups import Setup
 
 
 def outcome_of(seed):
@@ -33,12 +34,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the seed to start from")
     parser.add_argument("--jobs", type=int, help="processes; default: one for each core")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print all that happens in one")
+    parser.add_argument("--plain", action="store_true", help="replay it with no setup or outage")
     options = parser.parse_args()
     if options.seeds < 1 or (options.jobs is not None and options.jobs < 1):
         parser.error("--seeds and --jobs must be at least 1")
     isolate()
     if options.replay is not None:
-        run = play(options.replay, with_truth=True)
+        run = play(options.replay, setup=Setup() if options.plain else None, with_truth=True)
         print(*run.story, *run.checker.violations or ["no violation"], sep="\n")
         return bool(run.checker.violations)
     seeds, failed, totals = range(options.first, options.first + options.seeds), 0, Counter()

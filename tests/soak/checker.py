@@ -1,8 +1,13 @@
 """Judges a run by the simulator's truth and its calls. It never reads the engine's state."""
 
+from collections import Counter
+
+from fleetwarden.sim import Response
 from tests.rig import MINUTE, START
-from tests.soak.record import IN_FLIGHT, Record, is_well
+from tests.soak.endpoints import Webhook
+from tests.soak.record import IN_FLIGHT, Record, is_mass_failure, is_well
 from tests.soak.rules import RULES, Write
+from tests.soak.service import Service
 from tests.soak.troubles import HELD_BACK_SECONDS
 from tests.soak.workers import MOST_SKEW, SECOND
 
@@ -11,6 +16,8 @@ class Checker:
     def __init__(self, azure, pools):
         self.azure, self.violations = azure, []
         self._records = {pool: Record(pool) for pool in pools}
+        self._webhook = Webhook()
+        self._services = {pool.name: Service(self.of(pool), self._webhook) for pool in pools}
         self._throttled, self._upset_until = {}, START
 
     def of(self, pool):
@@ -22,25 +29,66 @@ class Checker:
     def upset(self, until):
         """A worker or the store is in trouble, so word of a Retry-After may not get round."""
         self._upset_until = max(self._upset_until, until)
+        for record in self._records.values():
+            record.upset_until = self._upset_until
 
     def look(self):
         for record in self._records.values():
             record.look()
 
+    def judge_minute(self):
+        self.look()
+        for name, service in self._services.items():
+            for check, wrong in service.judge():
+                self.fail(check, f"{name}: {wrong}")
+
     def answer(self, request):
-        """Hands a call to the simulator or a hook, and judges what it did. None is no answer."""
+        """Hands a call to whoever answers it, and judges what it did. None is no answer."""
+        if request.path == Webhook.path:
+            return self._hear(request.body)
+        for pool in self._records:
+            if pool.probes and pool.probes.takes(request):
+                return pool.probes.handle(request)
         self._check_held_back(request)
-        record = self._written_by(request)
+        record, reply = self._written_by(request), None
         before = record and record.look()
+        grows = record and record.pool.asks_for_more(request)
         server = record.pool.hook if record and record.pool.is_hook(request) else self.azure
         try:
             reply = server.handle(request)
         finally:
             if record:
                 self._judge(Write(request, record, before, record.look()))
+            if grows:
+                self._note_growth(record, reply)
+            if not record:
+                self._note_read(request, reply)
         if reply and reply.headers.get("retry-after") == str(HELD_BACK_SECONDS):
             self._throttled[request.method, request.path] = self.azure.now
+            for each in self._records.values():  # It may hold for the whole subscription.
+                each.hinder(self.azure.now + HELD_BACK_SECONDS * SECOND)
         return reply
+
+    def _hear(self, notification):
+        name, is_news = notification["pool"], self._webhook.hear(notification)
+        if is_news and (wrong := self._services[name].false_news(notification)):
+            self.fail("told", f"{name}: {wrong}")
+        return Response(200)
+
+    def _note_growth(self, record, reply):
+        """A refusal for the step's size is no failed launch: a smaller step must follow."""
+        record.asked_to_grow = self.azure.now
+        if not reply or reply.status >= 500 or record.pool.launches_fail:
+            record.launch_failed = self.azure.now
+
+    def _note_read(self, request, reply):
+        """A pool can grow without its metrics, and without news of its operations."""
+        path = request.path.lower()
+        failed = not reply or reply.status >= 500 or reply.status == 429
+        if failed and not ("metrics" in path or "jobrequests" in path or "operations/" in path):
+            for pool, record in self._records.items():
+                if pool.is_named_in(path):
+                    record.hinder(self.azure.now)
 
     def unsettled(self):
         """What keeps each pool from having converged."""
@@ -50,7 +98,8 @@ class Checker:
     def _unsettled(self, pool):
         members = pool.members().values()
         well, ill = sum(map(is_well, members)), sum(each.ill for each in members)
-        goal = max(pool.least, pool.demand, self.of(pool).floor)
+        now = self.of(pool).moments[-1]
+        goal = max(now.least, pool.demand, now.floor)
         if not (pool.repairs or all(each.works or each.parked for each in members)):
             return None  # What cannot be mended may fill the pool.
         reimaged = (each for uid, each in pool.members().items() if uid in self.of(pool).reimaged)
@@ -60,20 +109,24 @@ class Checker:
             return pool.repairs and f"has {ill} unhealthy"
         if pool.repairs and (out := sum(each.out for each in members)):
             return f"has {out} out of service"
-        is_off = well < goal or (well > max(goal, pool.kept) and pool.shrinks)
-        is_ours = not (pool.owned or pool.is_stranded)
-        return is_off and is_ours and f"has {well} serving, and needs {goal}"
+        if pool.owned:
+            return None
+        most = max(goal, pool.kept, now.may_ask)
+        if pool.setup.sizing == "forecast":
+            most = pool.most_wanted(now)
+        if well < goal or (well > most and pool.shrinks):
+            return f"has {well} serving, and needs {goal}"
+        zones = Counter(each.zone for each in members if is_well(each))
+        sizes = [zones[zone] for zone in pool.vms.options.zones]
+        is_uneven = self.of(pool).zone_failed and max(sizes) - min(sizes) > 1
+        return is_uneven and not pool.lowers and f"has {sizes} in its zones"
 
     def _written_by(self, request):
         path = request.path.lower()
         if request.method == "GET" or "metrics" in path or "credential" in path:
             return None
         for pool, record in self._records.items():
-            node = "/api/v1/" in path and pool.name == "agentpool"
-            member = f"/virtualmachines/{pool.vms.name}_" in path
-            if pool.is_hook(request):
-                return record
-            if node or member or pool.path.lower() in path or pool.vms.id.lower() in path:
+            if pool.is_hook(request) or pool.is_named_in(path):
                 return record
         return self.fail("owner", f"{request.method} {request.path} is for no listed pool")
 
@@ -84,6 +137,8 @@ class Checker:
                 self.fail(rule.__name__, f"{write.pool.name}: {wrong} ({call})")
         taken = dict.fromkeys(write.victims, self.azure.now)
         write.record.taken |= taken
+        if write.unasked and is_mass_failure(write.before):
+            write.record.trial = write.unasked[0], self.azure.now
         write.record.removed |= set(write.doomed)
         write.record.on_hearsay |= write.on_hearsay
         for uid in write.requested if write.repairs else ():

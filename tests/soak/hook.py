@@ -5,9 +5,9 @@ from datetime import datetime
 
 from fleetwarden.sim import Response
 from tests.rig import MINUTE
+from tests.soak.endpoints import NEVER_DIALLED
 from tests.soak.workers import MOST_SKEW
 
-NEVER_DIALLED = "http://127.0.0.1:9"
 DONE, AT_WORK, BUSY = 200, 202, 409
 COURSES = (
     *[(DONE, DONE)] * 3,

@@ -1,19 +1,20 @@
 """A seeded pool of each kind: its truth, and what can be done to it from outside."""
 
 import math
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from fleetwarden.sim.aks.node import machine_name
 from tests.aks_rig import CLUSTER, NODE_CPU
 from tests.contract.node_type import NODE_TYPE
-from tests.rig import CPU, GROUP, MINUTE, load, scale_set_id
+from tests.rig import CPU, GROUP, MINUTE, START, load, scale_set_id
+from tests.soak.endpoints import Probes
 from tests.soak.hook import Hook
 
 ZONES = ("1", "2", "3")
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     name: str
     works: bool
     ill: bool
@@ -29,6 +30,11 @@ class Member:
     outdated: bool = False
     drained: bool = False
     """It is out only because its hook was asked to drain."""
+    coming: bool = False
+    """It is being created, or started after being parked."""
+    zone: str | None = None
+    cut_off: bool = False
+    """Nothing is wrong with it but that its zone is down."""
 
 
 class Pool:
@@ -43,39 +49,120 @@ class Pool:
     """How many it keeps whatever the demand, where a switch hides its true floor."""
     exact = True
     """False where its own service picks the size of a step."""
-    recycles = is_stranded = False
+    recycles = False
     owned = False
     """Whether another controller sizes it."""
-    hook_share = grid_share = 0
-    """How many pools of the kind have a drain hook, and Event Grid."""
+    is_busy = False
+    """Whether an operation is running, where the kind takes one at a time."""
+    hook_share = grid_share = probe_share = 0
+    """How many pools of the kind have a drain hook, Event Grid, and our own probes."""
+    sizings = ("target", "rules")
 
-    def __init__(self, rig, random, extras):
-        """`extras` is drawn from apart, so that a pool with neither of those keeps its storm."""
-        self.azure, self.random, self.name = rig.azure, random, type(self).__name__.lower()
-        self.least = random.randint(2, 4)
+    def __init__(self, rig, streams, setup):
+        """Each stream is drawn from apart, so that what one adds leaves the others' storm alone."""
+        self.azure, self.name, self.setup = rig.azure, type(self).__name__.lower(), setup
+        self.random, self.extras, self.chance = random, extras, _ = streams
+        self.zonal = any(each.zonal for each in setup.outages)
+        self.least = random.randint(2, 4) + 2 * self.zonal  # A zone's outage takes two to show.
         self.most = self.least + random.randint(3, 7)
         self.surge, self.percent = random.choice((0, 0, 1)), random.choice((20, 20, 40))
         self.active = random.random() > 0.04
-        self.extras, self.event_grid = extras, extras.random() < self.grid_share
+        self.event_grid = extras.random() < self.grid_share
         self.hook = Hook(self, extras) if extras.random() < self.hook_share else None
+        self.probes = Probes(self) if setup.probed else None
+        self.stray, self.unreadable = None, False
+        self._steady, self._false_alarms, self._peak = [], [], 0
         size = random.randint(self.least, self.most)
         resource = self.build(size)
+        self.vms.idle_vms_report, self.vms.boot_cpu = setup.idle_vms_report, setup.boot_cpu
+        self.vms.avoids_failed_zones = setup.avoids_failed_zones
         self.need(size)
         rig.configure(
             self.name,
             resource=resource,
             mode="active" if self.active else "observe",
             instances={"min": self.least, "max": self.most, "surge": self.surge},
-            signals=[self.signal],
             scale_in={"after": random.choice(("1m", "3m"))},
             repair={"grace": "3m", "unhealthy_for": "1m", "steps": list(self.steps)},
             disruption=f"{self.percent}%",
             recycle_outdated=self.recycles,
+            **setup.keys(self.signal, self.least),
             **{"drain": self.hook.policy} if self.hook else {},
+            **{"health": self.probes.policy} if self.probes else {},
         )
+
+    def pick_zones(self):
+        usual = self.random.choice(((), ZONES))
+        return self.chance.choice((ZONES, ZONES[:2])) if self.zonal else usual
+
+    def minimum(self, ahead=0 * MINUTE):
+        """With `ahead`, a schedule counts from that long before its start."""
+        when = self.setup.schedule
+        applies = when and when.start - ahead <= self.azure.now < when.end
+        return self.least + (when.by if applies else 0)
+
+    def measured_demand(self):
+        """The instances that the metric shows to be needed. At 100% it shows a lower bound."""
+        if self.vms.metrics_until or self.is_signal_unreadable:
+            return 0
+        shown = math.ceil(min(self.vms.demand, len(self.vms.serving)) / load(1) - 1e-9)
+        # A forecast may round down, within the shortfall that the user allows.
+        return max(0, shown - 1) if self.setup.sizing == "forecast" else shown
+
+    def most_wanted(self, moment):
+        """The most that anything may have asked for. A saturated signal asks for a fifth more."""
+        signal = 2 * self._peak if self.setup.sizing == "forecast" else 1.2 * moment.demand
+        return max(math.ceil(signal), moment.least_soon, moment.may_ask)
+
+    @property
+    def is_signal_unreadable(self):
+        return any(fault.path == self.signal_path for fault in self.azure.faults)
+
+    @property
+    def is_mismatched(self):
+        """Whether the list differs from the capacity."""
+        hidden = sum(vm.instance_id in self.vms.hidden for vm in self.vms.vms)
+        return hidden != (self.stray in self.vms.vms)
+
+    @property
+    def launches_fail(self):
+        vms = self.vms
+        lands_badly = vms.failed_zones and not vms.avoids_failed_zones
+        return bool(vms.fail_growth or vms.bad_image or lands_badly)
+
+    def supply(self, members):
+        return sum((each.works or each.coming) and not each.out for each in members)
+
+    def room(self, members):
+        """How many more the limits allow, and Azure will give."""
+        vms, quota = self.vms, self.azure.core_quota
+        rooms = [self.most - sum(not each.parked for each in members)]
+        if vms.subnet_room is not None:
+            rooms.append(vms.subnet_room - len(vms.vms))
+        if quota is not None:
+            groups = [*self.azure.scale_sets.values(), *self.azure.machines]
+            used = sum(
+                bool(each.options.spot or vm.power != "deallocated") * each.options.cores
+                for each in groups
+                for vm in each.vms
+            )
+            rooms.append((quota - used) // vms.options.cores)
+        # A write must be above the list too, so beside a stray VM it adds two or more.
+        return min(rooms) - bool(self.stray)
+
+    def asks_for_more(self, request):
+        """Whether a write is an attempt to grow, whatever comes of it."""
+        body = request.body or {}
+        size = body.get("sku", {}).get("capacity") or 0
+        return request.method in ("PUT", "PATCH") and size > self.size
 
     def is_hook(self, request):
         return bool(self.hook) and request.path == self.hook.path
+
+    def is_named_in(self, path):
+        """`path` is in lower case."""
+        places = self.path.lower(), self.vms.id.lower(), f"/virtualmachines/{self.vms.name}_"
+        return any(each in path for each in places)
 
     def budget(self, size):
         return math.ceil(size * self.percent / 100)
@@ -94,36 +181,65 @@ class Pool:
     def _with_hook(self, uid, member):
         drained = self.hook.is_draining(uid) and not (member.out or member.parked)
         busy = member.works and not self.hook.lets_go(uid)
-        return replace(member, out=member.out or drained, drained=drained, busy=busy)
+        return member._replace(out=member.out or drained, drained=drained, busy=busy)
 
     def member(self, vm, **known):
         parked = vm.power == "deallocated"
         step = vm.operation and (vm.power != "starting" or vm.defect)
         released = any(each.acknowledged and vm.name in each.names for each in self.vms.events)
+        ill = self.vms.health_of(vm) == "unhealthy" or bool(self.probes and self.probes.fails(vm))
         usual = {
             "name": vm.name,
             "works": vm.is_serving,
-            "ill": not parked and self.vms.health_of(vm) == "unhealthy",
+            "ill": ill and not parked,
             "out": bool(step or vm.is_leaving or released),
             "parked": parked,
             "protected": vm.is_protected,
             "doomed": vm.is_leaving,
             "outdated": self.recycles and not vm.latest_model,
+            "coming": vm.power == "starting" and not (step or vm.is_leaving),
+            "zone": vm.zone,
+            "cut_off": vm.zone_is_down and not vm.defect,
         }
         return Member(**usual | known)
 
     def describe(self):
         members = (
-            f"{each.name}({' '.join(k for k, value in vars(each).items() if value is True)})"
+            f"{each.name}({' '.join(k for k, value in each._asdict().items() if value is True)})"
             for each in self.members().values()
         )
         return f"needs {self.demand}, is set to {self.size}, has {' '.join(members)}"
 
     def need(self, instances):
-        self.demand, self.vms.demand = instances, load(instances - 0.3)
+        self.demand = max(self._steady, default=instances)
+        self._peak = max(self._peak, self.demand)
+        self.put_load()
+
+    def put_load(self):
+        self.vms.demand = load(self.demand - 0.3)
+
+    @contextmanager
+    def steady_demand(self, instances):
+        """The storm leaves it alone, since a shortage is judged only for as long as it lasts."""
+        self._steady.append(instances)
+        yield
+        self._steady.remove(instances)
+
+    @contextmanager
+    def false_alarm(self, instance_ids):
+        """True stands for all, new ones too. Two may overlap."""
+        self._false_alarms.append(instance_ids)
+        self.vms.false_alarm = True in self._false_alarms or instance_ids
+        yield
+        self._false_alarms.remove(instance_ids)
+        self.vms.false_alarm = next(iter(self._false_alarms), set())
 
     def sicken(self, vm):
-        self.vms.break_vm(vm.instance_id)
+        self.kill(vm, "restart")
+
+    def kill(self, vm, cure):
+        """Where we probe, only the probe can tell."""
+        self.vms.break_vm(vm.instance_id, cure, "healthy" if self.probes else "unhealthy")
 
     def protect(self, vm, protected):
         vm.protect_from_scale_in = protected
@@ -134,7 +250,8 @@ class Pool:
 
 class ScaleSet(Pool):
     recycles = True
-    hook_share = grid_share = 0.5
+    hook_share, grid_share, probe_share = 0.5, 0.5, 0.25
+    sizings = ("target", "rules", "forecast")
 
     def build(self, size):
         pick = self.random.choice
@@ -142,8 +259,12 @@ class ScaleSet(Pool):
         ending = pick(
             ({}, {"spot": "Delete"}, {"spot": "Deallocate"}, {"terminate_notice": 5 * MINUTE})
         )
-        options = {"zones": pick(((), ZONES)), "event_grid": self.event_grid, **shape, **ending}
+        options = {"zones": self.pick_zones(), "event_grid": self.event_grid, **shape, **ending}
+        forecasts = self.setup.sizing == "forecast"
+        options["demand"] = load(size - 0.3) * forecasts
         self.vms = self.azure.add_scale_set(scale_set_id(), size, health_extension=True, **options)
+        if forecasts:  # It needs a day of history, and would read two weeks.
+            self.vms.cpu.past_size = lambda at: size * (at > START - 26 * 60 * MINUTE)
         self.path, self.owned = self.vms.id, self.random.random() < 0.08
         if self.owned:
             self.azure.add_autoscale_setting("theirs", self.vms.id)
@@ -151,7 +272,7 @@ class ScaleSet(Pool):
 
 
 class PlainVms(Pool):
-    steps, hook_share = ("restart", "reimage"), 0.5
+    steps, hook_share, probe_share = ("restart", "reimage"), 0.5, 0.25
 
     def build(self, size):
         names = [f"vm-{number}" for number in range(self.most + 2)]
@@ -170,6 +291,21 @@ class PlainVms(Pool):
         protected = "fleetwarden-protected" in self.vms.tags[vm.name]
         return super().member(vm, protected=protected, parked=vm.power in ("deallocated", None))
 
+    @property
+    def is_mismatched(self):
+        return False  # It has no capacity to differ from.
+
+    @property
+    def launches_fail(self):
+        return bool(self.vms.no_capacity)
+
+    def room(self, members):
+        spare = sum(each.parked and not each.protected for each in members)
+        return min(spare, super().room(members))
+
+    def asks_for_more(self, request):
+        return request.path.endswith("/start")
+
     def protect(self, vm, protected):
         self.vms.tags[vm.name] = {"fleetwarden-protected": "true"} if protected else {}
 
@@ -180,7 +316,7 @@ class PlainVms(Pool):
 
 
 class NodeType(Pool):
-    steps, lowers = ("restart", "reimage"), True
+    steps, lowers, probe_share = ("restart", "reimage"), True, 0.25
 
     def build(self, size):
         self.type = self.azure.fabric.add_node_type(NODE_TYPE, size, health_extension=True)
@@ -193,29 +329,37 @@ class NodeType(Pool):
     def size(self):
         return self.type.capacity
 
+    @property
+    def is_busy(self):
+        return bool(self.type.operations.running)
+
+    def asks_for_more(self, request):
+        size = (request.body or {}).get("properties", {}).get("vmInstanceCount", 0)
+        return size > self.size or super().asks_for_more(request)
+
     def member(self, vm):
         return super().member(vm, out=vm.instance_id in self.type.disabled or vm.is_leaving)
 
     def rival(self, size):
-        if not self.type.operations.running:
+        if not self.is_busy:
             self.type.resize(size)
 
 
 class AgentPool(Pool):
     signal, steps = NODE_CPU, ("replace",)
-    lowers = True
 
     def build(self, size):
         self.pool = self.azure.add_agent_pool(
             f"{CLUSTER}/agentPools/web",
             size,
             **self.random.choice(({}, {}, {"scale_down_mode": "Deallocate"}, {"spot": "Delete"})),
-            zones=self.random.choice(((), ZONES)),
+            zones=self.pick_zones(),
             auto_repair=self.random.random() < 0.5,
         )
         self.vms, self.path = self.pool.scale_set, self.pool.id
         # With no taint, a parked node looks like a dead one.
         parks = self.pool.options.scale_down_mode == "Deallocate"
+        self.lowers = parks
         self.repairs = self.azure.quirks.aks_taints_parked_nodes or not parks
         return self.pool.id
 
@@ -231,17 +375,21 @@ class AgentPool(Pool):
         return super().member(
             vm,
             name=name,
-            ill=not parked and (not node.ready if node else bool(vm.defect)),
+            ill=not parked and (not node.ready if node else bool(vm.defect or vm.zone_is_down)),
             out=vm.is_leaving or bool(node and node.unschedulable and not parked),
             protected=False,
             busy=bool(node and node.ready and vm.is_serving and not node.unschedulable),
         )
 
     @property
-    def is_stranded(self):
-        """Deleting a machine that never joined has only parked it, and it still counts."""
-        unjoined = self.pool.parked - {node.vm.vm_id for node in self.pool.nodes.values()}
-        return bool(unjoined) and self.pool.count > len(self.pool.active)
+    def is_busy(self):
+        return self.pool.is_busy
+
+    def is_named_in(self, path):
+        return "/api/v1/" in path or path.endswith("/agentpools") or super().is_named_in(path)
+
+    def asks_for_more(self, request):
+        return request.method == "PUT" and request.body["properties"]["count"] > self.size
 
     def rival(self, size):
         if not self.pool.is_busy:
@@ -250,7 +398,7 @@ class AgentPool(Pool):
 
 class ElasticPool(Pool):
     signal, steps = {"metric": "Jobs", "target": 1}, ("reimage", "replace")
-    signal_path, exact = "jobrequests", False
+    signal_path, exact, sizings = "jobrequests", False, ("target",)
 
     def build(self, size):
         self.surge, quirks = 0, self.azure.quirks
@@ -273,17 +421,34 @@ class ElasticPool(Pool):
                 protected=False,
                 doomed=doomed,
                 busy=node.job is not None or node.is_idle,
+                coming=node.state in ("creatingCompute", "startingAgent"),
             )
             for node in self.pool.nodes
             for doomed in ["pending" in node.state.lower() or node.vm.is_leaving]
         }
 
-    def need(self, instances):
-        self.demand = instances
-        for _ in range(instances - len(self.pool.jobs)):
+    def put_load(self):
+        for _ in range(self.demand - len(self.pool.jobs)):
             self.pool.queue(self.random.uniform(3, 12) * MINUTE)
 
-    def sicken(self, vm):
+    def measured_demand(self):
+        return 0 if self.is_signal_unreadable else len(self.pool.jobs)
+
+    def most_wanted(self, moment):
+        return max(super().most_wanted(moment), self._peak)  # Jobs outlast a fall in demand.
+
+    @property
+    def is_mismatched(self):
+        return False  # Its nodes are not read from the scale set's list.
+
+    def supply(self, members):
+        """Azure DevOps has been asked for those on standby, and adds them when it sees fit."""
+        return max(super().supply(members), len(self.pool.busy) + self.pool.settings.desired_idle)
+
+    def asks_for_more(self, request):
+        return (request.body or {}).get("desiredIdle", 0) > self.pool.settings.desired_idle
+
+    def kill(self, vm, cure):
         for node in self.pool.nodes:
             if node.vm is vm and node.online:
                 self.pool.lose_agent(node, stuck=self.random.random() < 0.3)

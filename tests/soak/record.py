@@ -3,23 +3,48 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
+from typing import NamedTuple
 
-from tests.rig import MINUTE
+from tests.rig import MINUTE, START
 from tests.soak.workers import MOST_SKEW
 
 IN_FLIGHT = 2 * MINUTE
 """From a read to the write that rests on it, at worst. No rule can hold against a newer change."""
+LONGEST_BOOT = 20 * MINUTE
+"""A schedule is taken on one learned boot time ahead, which stalled operations lengthen."""
+ON_TRIAL_FOR = 3 * MINUTE
+"""From a new instance's coming up unhealthy until that can be held against it."""
 
 
-@dataclass(frozen=True)
-class Moment:
+class Moment(NamedTuple):
     at: datetime
     members: dict
     size: int
     demand: int
     lag: timedelta
     blind: bool
-    hidden: bool
+    hidden: int
+    mismatched: bool
+    at_rest: bool
+    """No operation is running or has failed, which could explain a mismatch."""
+    least: int
+    least_soon: int
+    floor: int
+    """What a request surely needs."""
+    may_ask: int
+    ceiling: int
+    """The lowest that a request may have set, or else the maximum."""
+
+
+@dataclass(eq=False)
+class Ask:
+    """A `scale` request. It may be in force once it is sent, and surely is once it is accepted."""
+
+    floor: int
+    may_ask: int
+    ceiling: int
+    ends: datetime
+    accepted: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,7 +55,8 @@ class Notice:
     uids: set
     due: datetime
     """For one that has begun or ended, when that was sent."""
-    from_event_grid: bool
+    trusted: bool
+    """It came by Event Grid's own queue."""
 
     @property
     def removes(self):
@@ -38,7 +64,7 @@ class Notice:
 
     def cannot_wait(self, now):
         warning = 0 * MINUTE if self.kind == "Freeze" else 2 * MINUTE + MOST_SKEW
-        return self.removes or (self.from_event_grid and now >= self.due - warning)
+        return self.removes or (self.trusted and now >= self.due - warning)
 
 
 class Record:
@@ -52,31 +78,100 @@ class Record:
         self.noticed = {}  # when each member was last named in an agent's notice
         self.notices = {}  # by event id, from either route
         self.on_hearsay = set()  # drained for a removal that no read bears out
-        self.asked, self.floor, self.rival_wrote = False, 0, None
+        self.asks, self.rival_wrote, self.may_be_paused_until = [], None, START
+        self.worked = set()  # those that have ever worked
+        self.spared = set()  # those that a zone's outage, plain to see, has cut off
+        self.zone_failed = False
+        self.trial = None  # the last that we took in this mass failure, and when
+        self.asked_to_grow = self.launch_failed = None
+        self.upset_until = self.hindered_until = START - MINUTE
+        self._came = {}  # when each member was last on its way
+
+    def hinder(self, until):
+        self.hindered_until = max(self.hindered_until, until)
+
+    @property
+    def is_hindered(self):
+        """In the minute just past."""
+        until = max(self.hindered_until, self.upset_until)
+        probes = self.pool.probes
+        return until > self.pool.azure.now - MINUTE or bool(probes and probes.cut_off)
+
+    @property
+    def is_launching(self):
+        """An instance is on its way, or has only just come up."""
+        return any(self.pool.azure.now - at <= ON_TRIAL_FOR for at in self._came.values())
 
     def look(self):
-        pool, now = self.pool, self.pool.azure.now
-        stale = pool.vms.metrics_until and now - pool.vms.metrics_until > 6 * MINUTE
-        unreadable = any(fault.path == pool.signal_path for fault in pool.azure.faults)
-        blind = unreadable or bool(stale and pool.signal_path == "metrics")
-        members, vms = pool.members(), pool.vms
-        self.moments.append(
-            Moment(now, members, pool.size, pool.demand, vms.read_lag, blind, bool(vms.hidden))
-        )
+        members = self.pool.members()
+        self.moments.append(self._moment(members))
+        self._follow_launches(members)
+        self._follow_zones(members)
+        if not any(each.ill for each in members.values()):
+            self.trial = None
         self.taken = {uid: at for uid, at in self.taken.items() if uid in members}
         self.taken = {uid: at for uid, at in self.taken.items() if members[uid].out}
         self.removed -= {uid for uid, each in members.items() if is_well(each)}  # It came back.
-        self.on_hearsay = {u for u in self.on_hearsay if u in members and members[u].drained}
+        self.on_hearsay = {u for u in self.on_hearsay if u in members and is_held_out(members[u])}
         return self.moments[-1]
 
-    def tell(self, event, from_event_grid):
+    def _moment(self, members):
+        pool, vms, now = self.pool, self.pool.vms, self.pool.azure.now
+        stale = vms.metrics_until and now - vms.metrics_until > 6 * MINUTE
+        possible = [each for each in self.asks if now < each.ends + MOST_SKEW]
+        sure = [each for each in possible if each.accepted and now < each.ends - MOST_SKEW]
+        return Moment(
+            at=now,
+            members=members,
+            size=pool.size,
+            demand=pool.demand,
+            lag=vms.read_lag,
+            blind=pool.is_signal_unreadable or bool(stale and pool.signal_path == "metrics"),
+            hidden=len(vms.hidden),
+            mismatched=pool.is_mismatched,
+            at_rest=vms.truth().provisioning == "Succeeded",
+            least=pool.minimum(),
+            least_soon=pool.minimum(ahead=LONGEST_BOOT),
+            floor=max((each.floor for each in sure), default=0),
+            may_ask=max((each.may_ask for each in possible), default=0),
+            ceiling=min((each.ceiling for each in possible), default=pool.most),
+        )
+
+    def _follow_launches(self, members):
+        """Launches are failing from one that fails until a later one is seen to work."""
+        now = self.pool.azure.now
+        for uid, each in members.items():
+            if each.works:
+                self.worked.add(uid)
+            if each.coming:
+                self._came[uid] = now
+            elif uid in self._came and is_well(each):
+                if self._came.pop(uid) > (self.launch_failed or now):
+                    self.launch_failed = None
+            elif now - self._came.get(uid, START - ON_TRIAL_FOR) < ON_TRIAL_FOR:
+                self.launch_failed = now
+
+    def _follow_zones(self, members):
+        self.spared = {uid for uid in self.spared if uid in members and members[uid].cut_off}
+        if not self.pool.vms.failed_zones:
+            return
+        past = self.knowable(2 * MINUTE)
+        if all(shows_a_zone_outage(each) and not each.hidden for each in past):
+            self.zone_failed = True
+            self.spared |= {
+                uid
+                for uid in self.worked
+                if always(past, uid, lambda each: each.cut_off and not (each.out or each.parked))
+            }
+
+    def tell(self, event, trusted):
         """Returns the members that the event names."""
         uids = {vm.vm_id for vm in self.pool.vms.vms if vm.name in event["Resources"]}
         waits = event["EventStatus"] == "Scheduled"
         due = parsedate_to_datetime(event["NotBefore"]) if waits else self.pool.azure.now
         if known := self.notices.get(event["EventId"]):
-            uids, from_event_grid = known.uids, from_event_grid or known.from_event_grid
-        self.notices[event["EventId"]] = Notice(event["EventType"], uids, due, from_event_grid)
+            uids, trusted = known.uids, trusted or known.trusted
+        self.notices[event["EventId"]] = Notice(event["EventType"], uids, due, trusted)
         return uids
 
     def notices_of(self, uid):
@@ -115,6 +210,29 @@ def ever(moments, uid, test):
 
 def allocated(moment):
     return sum(not each.parked for each in moment.members.values())
+
+
+def is_mass_failure(moment):
+    ill = sum(each.ill and not is_halted(each) for each in moment.members.values())
+    return is_mass(ill, allocated(moment))
+
+
+def is_mass(ill, size):
+    return (ill >= 3 and ill > 0.4 * size) or ill == size > 1
+
+
+def shows_a_zone_outage(moment):
+    """Two or more, and three quarters of the zone, are unhealthy, and most others are well."""
+    members = [each for each in moment.members.values() if not each.parked]
+    zone = next((each.zone for each in members if each.cut_off), None)
+    inside = [each.ill and not each.out for each in members if each.zone == zone]
+    outside = [is_well(each) for each in members if each.zone != zone]
+    return sum(inside) >= max(2, 0.75 * len(inside)) and sum(outside) > len(outside) / 2
+
+
+def is_held_out(member):
+    """It is drained or cordoned, and nothing else has befallen it."""
+    return member.drained or (member.out and member.works and not member.doomed)
 
 
 def is_well(member):

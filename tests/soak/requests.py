@@ -7,8 +7,9 @@ import json
 from fleetwarden.engine import Engine
 from fleetwarden.model.envelope import Envelope
 from tests.rig import MINUTE
+from tests.soak.record import Ask
 
-TERM = 12
+TERM, FLOOR_TERM, DAY = 12, 25, 1440 * MINUTE
 
 
 class Requests:
@@ -23,6 +24,7 @@ class Requests:
 
     async def pause(self, pool):
         ends = self._run.now + TERM * MINUTE
+        self._run.checker.of(pool).may_be_paused_until = ends + MINUTE
         await self._send(pool, action="pause", ttl=f"{TERM}m")
         self._run.checker.of(pool).paused = self._run.now, ends
 
@@ -32,14 +34,28 @@ class Requests:
             return
         self._scaled.add(pool)
         run, size = self._run, pool.random.randint(pool.least, pool.most - 2)
-        record = run.checker.of(pool)
-        record.asked = True
+        asks, ends = run.checker.of(pool).asks, run.now + DAY
         older = pool.random.choice((0, pool.most + 5))
+        asks.append(first := Ask(0, min(older, pool.most), min(older, pool.most), ends))
         run.start(self._send(pool, action="scale", instances=older, ttl="1d"))
         await asyncio.sleep(1)
+        asks.append(exact := Ask(size, size, size, ends))
         await self._send(pool, action="scale", instances=size, ttl="1d")
+        first.ends, exact.accepted = run.now, True
+        # The step is from the minimum in force, if that is higher.
+        highest = max(size, pool.kept, pool.minimum(ahead=DAY)) + 1
+        asks.append(step := Ask(max(size, pool.kept) + 1, highest, pool.most, ends))
         await self._send(pool, action="scale", by=1, ttl="1d")
-        record.floor = max(size, pool.kept) + 1
+        exact.ends, step.accepted = run.now, True
+
+    async def at_least(self, pool, size):
+        if pool in self._scaled:
+            return
+        self._scaled.add(pool)
+        ask = Ask(size, size, pool.most, self._run.now + FLOOR_TERM * MINUTE)
+        self._run.checker.of(pool).asks.append(ask)
+        await self._send(pool, action="scale", at_least=size, ttl=f"{FLOOR_TERM}m")
+        ask.accepted = True
 
     async def restart(self, pool, uid, name):
         record = self._run.checker.of(pool)
@@ -47,11 +63,11 @@ class Requests:
             record.restarts[uid] = 0
             await self._send(pool, action="restart", instance=name, ttl=f"{TERM}m")
 
-    async def relay(self, pool, notice):
+    async def relay(self, pool, event, body):
+        """By the queue that VMs can send to."""
         record = self._run.checker.of(pool)
-        named = record.tell(notice["event"], from_event_grid=False)
-        record.noticed |= dict.fromkeys(named, self._run.now)
-        await self._post(notice, Engine.handle_event)
+        record.noticed |= dict.fromkeys(record.tell(event, trusted=False), self._run.now)
+        await self._post(body, Engine.handle_event)
 
     def forward_event_grid(self):
         run = self._run
@@ -59,8 +75,11 @@ class Requests:
             envelope = run.azure.event_grid.pop(0)
             pool = next(p for p in run.pools if envelope["subject"].startswith(p.vms.resource.key))
             event = envelope["data"]["resourceInfo"]["properties"]
-            run.checker.of(pool).tell(event, from_event_grid=True)
-            run.start(self._post(envelope, Engine.handle_event_grid))
+            if pool.setup.shares_a_queue:
+                run.start(self.relay(pool, event, envelope))
+            else:
+                run.checker.of(pool).tell(event, trusted=True)
+                run.start(self._post(envelope, Engine.handle_event_grid))
 
     async def _send(self, pool, **fields):
         await self._post({"pool": pool.name, **fields}, Engine.handle)

@@ -1,6 +1,5 @@
 """The safety rules, as tests of what one write did. Each returns what is wrong, if anything."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,10 +13,15 @@ from tests.soak.record import (
     always,
     ever,
     is_halted,
+    is_mass,
+    is_mass_failure,
     is_sound,
+    is_well,
 )
+from tests.soak.setups import RULE_STEP
 
 STEPS = ("/restart", "/redeploy", "/reimage")
+TRIAL_AFTER = 28 * MINUTE
 RULES = []
 
 
@@ -74,19 +78,14 @@ class Write:
 
     @cached_property
     def on_hearsay(self):
-        """Those it drained at once for no better reason than a removal that may be forged."""
-
-        def is_believed(notice):
-            if notice.removes:
-                return notice.kind == "Preempt" and self.pool.vms.options.spot
-            return notice.cannot_wait(self.after.at)
-
-        unjudged = set(self.took) - set(self.victims) if self.to_hook else ()
+        """Those it drained at once, on a notice that may be forged and that no read bears out."""
+        now, notices_of = self.after.at, self.record.notices_of
+        unjudged = () if self.acknowledges else set(self.took) - set(self.victims)
         return {
             uid
             for uid in unjudged
             if always(self.past, uid, is_sound)  # Any other may be drained for its repair.
-            if not any(map(is_believed, self.record.notices_of(uid)))
+            if not any(each.trusted and each.cannot_wait(now) for each in notices_of(uid))
         }
 
     @cached_property
@@ -115,6 +114,44 @@ class Write:
         if self.to_hook:
             return [uid for uid in self.victims if restarts.get(uid) == 0]
         return [uid for uid in self.victims if self.repairs and uid in restarts]
+
+    @property
+    def unasked(self):
+        """Those it took with no request. One made in a failed zone was never in service."""
+        members, worked = self.before.members, self.record.worked
+        return [
+            uid
+            for uid in self.victims
+            if uid not in self.requested and (uid in worked or not members[uid].cut_off)
+        ]
+
+    @property
+    def made_up_for(self):
+        """How many may be stood in for: those that are to go, are said to, or are not listed."""
+        record, pool, members = self.record, self.pool, self.after.members
+        budget = pool.budget(max(map(allocated, [self.after, *self.past])))
+        named = [uid for uid, at in record.noticed.items() if self.after.at - at < 30 * MINUTE]
+        hearsay = sum(uid in members and not members[uid].parked for uid in named)
+        return (
+            len(record.restarts)
+            + sum(each.outdated for each in members.values())
+            + min(hearsay, budget)
+            + max(each.hidden for each in self.past)
+            + bool(pool.stray)  # No read says whether the capacity counts it.
+            + budget * (record.zone_failed and not pool.vms.failed_zones)  # To rebalance.
+        )
+
+    def most_wanted(self, moments):
+        """A rule adds its step to whatever there is, for as long as its window looks busy."""
+        wanted = max(map(self.pool.most_wanted, moments))
+        was_short = any(
+            each.demand > sum(m.works for m in each.members.values()) for each in moments
+        )
+        if self.pool.setup.sizing == "rules" and was_short:
+            return max(
+                wanted, sum(m.works or m.coming for m in self.before.members.values()) + RULE_STEP
+            )
+        return wanted
 
     @property
     def scales_in(self):
@@ -166,13 +203,13 @@ def once(write):
                 return f"one request restarted {write.after.members[uid].name} twice"
         elif uid in record.repaired and write.after.at - record.repaired[uid] < 4 * MINUTE:
             return f"{write.after.members[uid].name} was repaired again within its grace"
-    if write.growth <= 0 or record.asked or write.raced or not pool.exact:
+    if write.growth <= 0 or write.raced or not pool.exact:
         return None
     past = record.last(20 * MINUTE)
-    # A saturated signal asks for a fifth more, and a loss is made up to the size before it.
+    # A loss is made up to the size before it.
     ailing = any(member.ill for member in past[-1].members.values())
     asking = record.moments if ailing else past
-    wanted = max(math.ceil(1.2 * max(each.demand for each in asking)), pool.least)
+    wanted = write.most_wanted(asking)
     wanted = max(wanted, *(sum(m.works for m in each.members.values()) for each in asking))
     spent = sum(
         not member.parked and ever(past, uid, lambda each: each.ill or each.out)
@@ -182,13 +219,22 @@ def once(write):
     spent += len({uid for each in write.past for uid in each.members} - write.after.members.keys())
     useful = min(allocated(write.after), write.after.size) - spent
     never_created = sum(vm.provisioning == "Failed" for vm in pool.vms.vms)
-    # One that is to go, or that a notice says will, may be made up for first.
-    wanted += len(record.restarts) + sum(each.outdated for each in write.after.members.values())
-    wanted += sum(write.after.at - at < 30 * MINUTE for at in record.noticed.values())
+    wanted += write.made_up_for
     return (
         useful - never_created > wanted
         and f"it grew to {useful}, and nothing asked for over {wanted}"
     )
+
+
+@rule
+def mismatch(write):
+    if not all(each.mismatched and each.at_rest for each in write.past):
+        return None
+    if write.doomed or write.lowered:
+        return "it removed while the capacity and the list disagreed"
+    listed = len(write.pool.vms.vms) - write.growth
+    is_low = write.growth > 0 and write.pool.stray and write.after.size <= listed
+    return is_low and f"it wrote a capacity of {write.after.size} while {listed} were listed"
 
 
 @rule
@@ -200,11 +246,15 @@ def doubt(write):
 @rule
 def needed(write):
     past = write.record.knowable(10 * MINUTE)
-    if write.record.asked or not write.pool.exact or past[-1] is write.record.moments[0]:
+    if not write.scales_in:
         return None
-    least = min(write.pool.most, *(each.demand for each in past))
-    short = write.scales_in and write.left < least
-    return short and f"{write.left} are left serving, and demand has long needed {least}"
+    least = min(each.floor for each in write.past)
+    if write.pool.exact and past[-1] is not write.record.moments[0]:
+        demand = min(min(each.demand, each.ceiling) for each in past)
+        least = max(least, demand - (write.pool.setup.sizing == "forecast"))
+    return (
+        write.left < least and f"{write.left} are left serving, and {least} have long been needed"
+    )
 
 
 @rule
@@ -250,8 +300,9 @@ def budget(write):
 
 @rule
 def minimum(write):
-    short = write.well_taken and write.left < write.pool.least
-    return short and f"{write.left} are left serving, and the minimum is {write.pool.least}"
+    least = min(each.least for each in write.past)
+    short = write.well_taken and write.left < least
+    return short and f"{write.left} are left serving, and the minimum is {least}"
 
 
 @rule
@@ -263,17 +314,72 @@ def maximum(write):
 
 @rule
 def mass_failure(write):
-    if not (write.victims or write.lowered) or write.requested:
+    if not (write.unasked or write.lowered):
         return None
     past = write.record.knowable(4 * MINUTE)[1:]
     ill = sum(
         always(past, uid, lambda m: m.ill and not is_halted(m)) for uid in write.before.members
     )
-    size = max(map(allocated, past))
-    recent = write.record.last(28 * MINUTE)
+    if not is_mass(ill, size := max(map(allocated, past))):
+        return None
+    recent = write.record.last(TRIAL_AFTER)
     is_new = any(not any(m.ill for m in each.members.values()) for each in recent)
-    is_mass = (ill >= 3 and ill > 0.4 * size) or ill == size > 1
-    return is_mass and is_new and f"it acted while {ill} of {size} were unhealthy"
+    may_act = not is_new and _is_the_trial_or_follows_it(write)
+    return not may_act and f"it acted while {ill} of {size} were unhealthy"
+
+
+def _is_the_trial_or_follows_it(write):
+    record = write.record
+    if not record.trial:
+        return len(write.unasked) == 1 and not write.well_taken
+    uid, at = record.trial
+    since = record.last(write.after.at - at)
+    if write.unasked == [uid] and write.before.members[uid].drained:
+        return True
+    # Where the trial replaces an instance, it is the new one that must be well.
+    tried = (
+        {uid} if uid in write.before.members else write.before.members.keys() - since[-1].members
+    )
+    healed = any(ever(since[:-1], each, is_well) for each in tried)
+    proved_nothing = (
+        uid not in record.worked or max(record.upset_until, record.hindered_until) > at - MINUTE
+    )
+    return healed or (proved_nothing and write.after.at - at > TRIAL_AFTER)
+
+
+@rule
+def false_alarm(write):
+    """Instances that read unhealthy but carry their load buy one budget's worth."""
+    record, pool = write.record, write.pool
+    if write.growth <= 0 or write.raced or not all(map(is_mass_failure, write.past)):
+        return None
+    began = next((each for each in record.moments[::-1] if not is_mass_failure(each)), write.before)
+    past = record.last(write.after.at - began.at + 20 * MINUTE)
+    if any(each.may_ask and each.blind for each in past):
+        return None  # A request makes up for all of which nothing can be told.
+    recent, earlier = record.knowable(6 * MINUTE), record.knowable(write.after.at - began.at)
+
+    def carrying(moment):
+        return sum(
+            (each.works or each.coming)
+            and not ever(recent, uid, lambda m: m.out or (m.ill and not m.works))
+            for uid, each in moment.members.items()
+        )
+
+    before = max(carrying(each) for each in earlier if each.at <= began.at + began.lag + IN_FLIGHT)
+    wanted = max(before, write.most_wanted(past)) + write.made_up_for
+    wanted += pool.budget(max(map(allocated, earlier)))
+    size = carrying(write.after)
+    return (
+        size > wanted and f"it grew to {size} on health reports alone, where {wanted} is the most"
+    )
+
+
+@rule
+def zone(write):
+    taken = [uid for uid in write.victims + write.doomed if uid in write.record.spared]
+    names = [write.before.members[uid].name for uid in taken if uid not in write.requested]
+    return names and f"{names[0]} was taken for its zone's outage"
 
 
 @rule

@@ -19,7 +19,7 @@ def trouble(function):
 
 
 @contextmanager
-def _setting(target, name, value):
+def setting(target, name, value):
     before = getattr(target, name)
     setattr(target, name, value)
     yield
@@ -27,7 +27,7 @@ def _setting(target, name, value):
 
 
 @contextmanager
-def _injected(run, *faults):
+def injected(run, *faults):
     run.azure.faults += faults
     yield
     for fault in faults:
@@ -42,7 +42,7 @@ def _some(pool, most):
 @trouble
 def server_errors(run, pool):
     method, status = pool.random.choice((None, "GET", *WRITES)), pool.random.choice((500, 503))
-    with _injected(
+    with injected(
         run, Fault(method, re.escape(pool.path), status, times=pool.random.randint(1, 9))
     ):
         yield
@@ -50,7 +50,7 @@ def server_errors(run, pool):
 
 @trouble
 def throttling(run, pool):
-    with _injected(run, throttled(HELD_BACK_SECONDS, path=re.escape(pool.path), times=1)):
+    with injected(run, throttled(HELD_BACK_SECONDS, path=re.escape(pool.path), times=1)):
         yield
 
 
@@ -65,6 +65,7 @@ def greedy_neighbour(run, pool):
         while not over.is_set():
             for _ in range(calls):
                 run.azure.handle(Request("GET", url, {"authorization": "Bearer neighbour"}))
+            run.checker.of(pool).hinder(run.now + 2 * MINUTE)
             await asyncio.sleep(60)
 
     run.start(read())
@@ -75,45 +76,45 @@ def greedy_neighbour(run, pool):
 @trouble
 def lost_replies(run, pool):
     how = {"applied": pool.random.random() < 0.8, "drop": pool.random.random() < 0.5, "times": 2}
-    with _injected(run, *(Fault(method, re.escape(pool.path), **how) for method in WRITES)):
+    with injected(run, *(Fault(method, re.escape(pool.path), **how) for method in WRITES)):
         pool.need(pool.random.randint(1, pool.most))
         yield
 
 
 @trouble
 def lost_polls(run, pool):
-    with _injected(run, Fault("GET", "operations/", pool.random.choice((404, 500)))):
+    with injected(run, Fault("GET", "operations/", pool.random.choice((404, 500)))):
         yield
 
 
 @trouble
 def no_kubernetes(run, pool):
-    with _injected(run, Fault(pool.random.choice((None, "PATCH")), "/api/v1/")):
+    with injected(run, Fault(pool.random.choice((None, "PATCH")), "/api/v1/")):
         yield
 
 
 @trouble
 def stale_reads(run, pool):
     lag = pool.random.randint(1, 4) * MINUTE
-    with _setting(pool.vms, "read_lag", lag):
+    with setting(pool.vms, "read_lag", lag):
         yield
 
 
 @trouble
 def partial_list(run, pool):
-    with _setting(pool.vms, "hidden", {vm.instance_id for vm in _some(pool, 2)}):
+    with setting(pool.vms, "hidden", {vm.instance_id for vm in _some(pool, 2)}):
         yield
 
 
 @trouble
 def endless_operations(run, pool):
-    with _setting(pool.vms, "stall_operations", True):
+    with setting(pool.vms, "stall_operations", True):
         yield
 
 
 @trouble
 def no_quota(run, pool):
-    with _setting(run.azure, "core_quota", pool.random.randint(0, 60)):
+    with setting(run.azure, "core_quota", pool.random.randint(0, 60)):
         yield
 
 
@@ -122,7 +123,7 @@ def no_allocation(run, pool):
     name, value = "fail_growth", "AllocationFailed"
     if hasattr(pool.vms, "no_capacity"):
         name, value = "no_capacity", {vm.name for vm in pool.vms.vms[::2]}
-    with _setting(pool.vms, name, value):
+    with setting(pool.vms, name, value):
         pool.need(pool.most)
         yield
 
@@ -135,8 +136,8 @@ def sickness(run, pool):
 
 
 @trouble
-def zone_outage(run, pool):
-    """With no zones, the whole pool."""
+def sick_zone(run, pool):
+    """Its present VMs, and not those that land there later. With no zones, the whole pool."""
     zone = pool.random.choice(pool.vms.vms).zone if pool.vms.vms else None
     down = [vm for vm in pool.vms.serving if vm.zone == zone]
     for vm in down:
@@ -148,7 +149,7 @@ def zone_outage(run, pool):
 
 @trouble
 def false_alarm(run, pool):
-    with _setting(pool.vms, "false_alarm", True):
+    with pool.false_alarm(True):
         yield
 
 
@@ -161,21 +162,21 @@ def evictions(run, pool):
 
 @trouble
 def metric_gap(run, pool):
-    with _setting(pool.vms, "metrics_until", run.azure.now):
+    with setting(pool.vms, "metrics_until", run.azure.now):
         pool.need(1)
         yield
 
 
 @trouble
 def unreadable_signals(run, pool):
-    with _injected(run, Fault(path=pool.signal_path)):
+    with injected(run, Fault(path=pool.signal_path)):
         pool.need(1)
         yield
 
 
 @trouble
 def store_outage(run, pool):
-    with _setting(run.memory, "down", True):
+    with setting(run.memory, "down", True):
         yield
 
 
@@ -234,7 +235,7 @@ def notices(run, pool):
             event = pool.vms.preempt(vm.instance_id)
         else:
             event = pool.vms.schedule("Reboot", [vm.instance_id], 5 * MINUTE)
-        run.start(run.requests.relay(pool, event.relayed()))
+        run.start(run.requests.relay(pool, event.relayed()["event"], event.relayed()))
     yield
 
 
@@ -248,7 +249,7 @@ def forged_notice(run, pool):
         "Resources": [vm.name for vm in _some(pool, 9)] or ["nobody"],
         "NotBefore": format_datetime(run.now + MINUTE, usegmt=True),
     }
-    run.start(run.requests.relay(pool, {"resource": pool.vms.id, "event": event}))
+    run.start(run.requests.relay(pool, event, {"resource": pool.vms.id, "event": event}))
     yield
 
 
@@ -261,7 +262,7 @@ def new_model(run, pool):
 
 def failing_hook(run, pool):
     actions = pool.extras.choice((["drain"], ["cancel"], ["drain", "cancel"]))
-    with _setting(pool.hook, "failing", dict.fromkeys(actions, pool.extras.choice((500, None)))):
+    with setting(pool.hook, "failing", dict.fromkeys(actions, pool.extras.choice((500, None)))):
         yield
 
 
@@ -273,6 +274,11 @@ def maintenance(run, pool):
         notice = pick((5, 10, 15, 2 * 1440, 7 * 1440)) * MINUTE
         pool.vms.schedule(pick(("Reboot", "Redeploy", "Freeze")), sorted(named), notice)
     yield
+
+
+def probes_cut_off(run, pool):
+    with setting(pool.probes, "cut_off", True):
+        yield
 
 
 def extra_troubles(pool):

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 
 from fleetwarden.store.backend import Conflict, Stored, StoreError
 from tests.rig import MINUTE
+from tests.soak.endpoints import Webhook
 
 SECOND = MINUTE / 60
 MOST_SKEW = 20 * SECOND
@@ -23,7 +24,7 @@ class Worker:
         """None if it crashed."""
         CURRENT.set(self)
         self.engine = self.engine or await self.run.rig.worker(
-            clock=lambda: self.run.now + self.skew
+            clock=lambda: self.run.now + self.skew, notify_url=Webhook.url
         )
         self._triggers.append(trigger := asyncio.create_task(work(self.engine)))
         try:

@@ -1,0 +1,136 @@
+"""Judges each minute whether a pool serves its demand, and whether someone is told if not."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from tests.rig import MINUTE, START
+from tests.soak.record import is_mass_failure, is_well
+from tests.soak.setups import RULE_COOLDOWN, RULE_WINDOW
+
+GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * MINUTE
+TO_BE_SEEN = 5 * MINUTE
+"""For a change to reach the metrics, for a pass to read them, and for the webhook to be called."""
+STANDS_STILL_FOR = 5 * MINUTE
+
+
+class Minute(NamedTuple):
+    at: datetime
+    lag: timedelta
+    needs: int
+    """What measured demand, the minimum or a request needs."""
+    owed: int
+    """As much of that as the pool must grow to."""
+    working: int
+    supply: int
+    """Those in service, and those on their way."""
+    may_grow: bool
+    hindered: bool
+    """The pool could not be read, or not be safely written."""
+    slowed: bool
+    """Its launches are failing."""
+    launching: bool
+
+
+class Service:
+    def __init__(self, record, webhook):
+        self._record, self._pool, self._webhook = record, record.pool, webhook
+        self._minutes, self._shortage, self._short_of = [], [], 0
+        self._unreadable, self._zone_down, self._zone_alerts = [], [], 0
+
+    def judge(self):
+        """Each check that fails, with what is wrong."""
+        self._minutes.append(minute := self._measure())
+        self._follow_shortage(minute)
+        self._unreadable = [*self._unreadable, minute] if self._pool.unreadable else []
+        self._zone_down = [*self._zone_down, minute] if self._record.spared else []
+        found = {"served": self._unserved(), "told": self._untold()}
+        return [(check, wrong) for check, wrong in found.items() if wrong]
+
+    def false_news(self, notification):
+        if notification["status"] != "started":
+            return None
+        if notification["alert"] == "zone_outage" and self._pool.vms.failed_zones:
+            self._zone_alerts += 1
+            return self._zone_alerts > 1 and "one zone's outage alerted twice"
+        if notification["alert"] != "short_of_capacity":
+            return None
+        late = self._pool.azure.now - datetime.fromisoformat(notification["at"])
+        past = self._record.knowable(late + TO_BE_SEEN)
+        most = max(self._pool.most_wanted(each) for each in past)
+        fewest = min(sum(map(is_well, each.members.values())) for each in past)
+        in_doubt = any(each.mismatched for each in past)
+        return fewest >= most and not in_doubt and f"{fewest} worked, yet a shortage was notified"
+
+    def _measure(self):
+        pool, record, now = self._pool, self._record, self._record.moments[-1]
+        members = now.members.values()
+        working, measured = sum(each.works for each in members), pool.measured_demand()
+        # With no load to tell the dead by, only health reports say that the minimum is not met.
+        is_capped = not measured and any(map(is_mass_failure, record.last(GROWS_WITHIN)))
+        owed = min(max(measured, now.floor, 0 if is_capped else now.least), now.ceiling)
+        is_ours = pool.active and not pool.owned and now.at > record.may_be_paused_until
+        return Minute(
+            at=now.at,
+            lag=now.lag,
+            needs=max(measured, now.floor, now.least),
+            owed=owed,
+            working=working,
+            supply=pool.supply(members),
+            may_grow=is_ours and pool.room(members) > 0,
+            hindered=record.is_hindered or pool.is_busy or self._mismatch_is_new(),
+            slowed=record.launch_failed is not None,
+            launching=record.is_launching,
+        )
+
+    def _mismatch_is_new(self):
+        now, past = self._record.moments[-1], self._record.knowable(STANDS_STILL_FOR)
+        return any(each.mismatched for each in past) and any(
+            (each.mismatched, each.size, each.members.keys())
+            != (now.mismatched, now.size, now.members.keys())
+            for each in past
+        )
+
+    def _unserved(self):
+        by_rules = self._pool.setup.sizing == "rules"
+        wait = GROWS_WITHIN + by_rules * (RULE_COOLDOWN + RULE_WINDOW)
+        past = _last(self._minutes, wait)
+        if not past or not all(each.may_grow for each in past):
+            return None
+        owed, supply = min(each.owed for each in past), max(each.supply for each in past)
+        tried = (self._record.asked_to_grow or START) >= past[-1].at
+        is_slowed = by_rules or any(each.slowed for each in past)
+        if is_slowed and (tried or any(each.launching for each in past)):
+            return None
+        return supply < owed and (
+            f"{supply} work or are on their way, and {owed} were needed since {past[-1].at:%H:%M}"
+        )
+
+    def _follow_shortage(self, minute):
+        """A pool that has caught up with what it first lacked begins a new shortage."""
+        self._short_of = min(self._short_of, minute.needs)
+        if minute.working >= self._short_of:
+            self._shortage, self._short_of = [], minute.needs
+        if minute.working < minute.needs:
+            self._shortage.append(minute)
+
+    def _untold(self):
+        due = {
+            "short_of_capacity": _last(self._shortage, NOTIFIES_AFTER + TO_BE_SEEN),
+            "zone_outage": _last(self._zone_down, TO_BE_SEEN),
+            "unreadable": len(self._unreadable) * MINUTE > UNREADABLE_AFTER + TO_BE_SEEN
+            and self._record.upset_until < self._unreadable[0].at,
+        }
+        missing = [alert for alert, is_due in due.items() if is_due]
+        missing = [alert for alert in missing if alert not in self._webhook.open(self._pool)]
+        return missing and f"nobody knows of {missing[0]}"
+
+
+def _last(minutes, period):
+    """Newest first, enough to hold `period` and the read lag unhindered. None if there are not."""
+    found, lag, clear = [], 0 * MINUTE, -MINUTE
+    for minute in reversed(minutes):
+        found.append(minute)
+        lag, clear = max(lag, minute.lag), clear + MINUTE * (not minute.hindered)
+        if clear >= period + lag:
+            return found
+    return None
