@@ -59,9 +59,8 @@ class Checker:
         finally:
             if record:
                 self._judge(Write(request, record, before, record.look()))
-            if grows:
-                self._note_growth(record, reply)
-            if not record:
+                self._note_write(record, grows, reply)
+            else:
                 self._note_read(request, reply)
         if reply and reply.headers.get("retry-after") == str(HELD_BACK_SECONDS):
             self._throttled[request.method, request.path] = self.azure.now
@@ -75,10 +74,13 @@ class Checker:
             self.fail("told", f"{name}: {wrong}")
         return Response(200)
 
-    def _note_growth(self, record, reply):
+    def _note_write(self, record, grows, reply):
         """A refusal for the step's size is no failed launch: a smaller step must follow."""
-        record.asked_to_grow = self.azure.now
-        if not reply or reply.status >= 500 or record.pool.launches_fail:
+        if failed := not reply or reply.status >= 500 or reply.status == 429:
+            record.write_failed = self.azure.now
+        if grows:
+            record.asked_to_grow = self.azure.now
+        if grows and (failed or record.pool.launches_fail):
             record.launch_failed = self.azure.now
 
     def _note_read(self, request, reply):
@@ -137,7 +139,8 @@ class Checker:
                 self.fail(rule.__name__, f"{write.pool.name}: {wrong} ({call})")
         taken = dict.fromkeys(write.victims, self.azure.now)
         write.record.taken |= taken
-        if write.unasked and is_mass_failure(write.before):
+        is_trial = write.unasked and is_mass_failure(write.before) and write.is_trial_due
+        if is_trial and not write.trial_has_healed:
             write.record.trial = write.unasked[0], self.azure.now
         write.record.removed |= set(write.doomed)
         write.record.on_hearsay |= write.on_hearsay

@@ -84,7 +84,7 @@ class Record:
         self.zone_failed = False
         self.trial = None  # the last that we took in this mass failure, and when
         self.asked_to_grow = self.launch_failed = None
-        self.upset_until = self.hindered_until = START - MINUTE
+        self.upset_until = self.hindered_until = self.write_failed = START - MINUTE
         self._came = {}  # when each member was last on its way
 
     def hinder(self, until):

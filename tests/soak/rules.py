@@ -16,7 +16,6 @@ from tests.soak.record import (
     is_mass,
     is_mass_failure,
     is_sound,
-    is_well,
 )
 from tests.soak.setups import RULE_STEP
 
@@ -124,6 +123,22 @@ class Write:
             for uid in self.victims
             if uid not in self.requested and (uid in worked or not members[uid].cut_off)
         ]
+
+    @property
+    def is_trial_due(self):
+        """Some instance has been unhealthy for all of the wait."""
+        recent = self.record.last(TRIAL_AFTER)
+        return all(any(m.ill for m in each.members.values()) for each in recent)
+
+    @property
+    def trial_has_healed(self):
+        if not self.record.trial:
+            return False
+        uid, at = self.record.trial
+        *since, then = self.record.last(self.after.at - at)
+        # Where the trial replaces an instance, it is a new one that must be well.
+        tried = {uid} if uid in self.before.members else self.before.members.keys() - then.members
+        return any(ever(since, each, is_sound) for each in tried)
 
     @property
     def made_up_for(self):
@@ -322,29 +337,21 @@ def mass_failure(write):
     )
     if not is_mass(ill, size := max(map(allocated, past))):
         return None
-    recent = write.record.last(TRIAL_AFTER)
-    is_new = any(not any(m.ill for m in each.members.values()) for each in recent)
-    may_act = not is_new and _is_the_trial_or_follows_it(write)
+    may_act = write.is_trial_due and (write.trial_has_healed or _is_a_trial(write))
     return not may_act and f"it acted while {ill} of {size} were unhealthy"
 
 
-def _is_the_trial_or_follows_it(write):
+def _is_a_trial(write):
     record = write.record
+    if len(write.unasked) != 1 or write.well_taken:
+        return False
     if not record.trial:
-        return len(write.unasked) == 1 and not write.well_taken
+        return True
     uid, at = record.trial
-    since = record.last(write.after.at - at)
     if write.unasked == [uid] and write.before.members[uid].drained:
         return True
-    # Where the trial replaces an instance, it is the new one that must be well.
-    tried = (
-        {uid} if uid in write.before.members else write.before.members.keys() - since[-1].members
-    )
-    healed = any(ever(since[:-1], each, is_well) for each in tried)
-    proved_nothing = (
-        uid not in record.worked or max(record.upset_until, record.hindered_until) > at - MINUTE
-    )
-    return healed or (proved_nothing and write.after.at - at > TRIAL_AFTER)
+    may_be_lost = max(record.upset_until, record.hindered_until, record.write_failed) > at - MINUTE
+    return (may_be_lost or uid not in record.worked) and write.after.at - at > TRIAL_AFTER
 
 
 @rule
@@ -386,7 +393,7 @@ def zone(write):
 def owner(write):
     pool = write.pool
     body = write.request.body or {}
-    calls_off = body.get("enabled") or body.get("spec") == {"unschedulable": None}
+    calls_off = body.get("enabled") or body.get("spec", {}).get("unschedulable", True) is None
     calls_off = calls_off or (write.to_hook and body["action"] == "cancel")
     if not pool.active or (write.record.binds(write.record.paused) and not calls_off):
         return "it is paused or only observed"

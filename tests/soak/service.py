@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.rig import MINUTE, START
 from tests.soak.record import is_mass_failure, is_well
-from tests.soak.setups import RULE_COOLDOWN, RULE_WINDOW
+from tests.soak.setups import RULE_COOLDOWN
 
 GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * MINUTE
 TO_BE_SEEN = 5 * MINUTE
@@ -92,7 +92,7 @@ class Service:
 
     def _unserved(self):
         by_rules = self._pool.setup.sizing == "rules"
-        wait = GROWS_WITHIN + by_rules * (RULE_COOLDOWN + RULE_WINDOW)
+        wait = GROWS_WITHIN + by_rules * RULE_COOLDOWN
         past = _last(self._minutes, wait)
         if not past or not all(each.may_grow for each in past):
             return None

@@ -23,6 +23,7 @@ from tests.rig import MINUTE
 from tests.soak import troubles
 from tests.soak.pools import AgentPool, NodeType, PlainVms, ScaleSet
 from tests.soak.run import play
+from tests.soak.setups import Setup
 from tests.soak.workers import Memory
 
 TRIES = 8
@@ -209,6 +210,12 @@ def test_no_rule_is_broken(seed):
     assert not play(seed).checker.violations, f"python -m tests.soak --replay {seed}"
 
 
+@pytest.mark.parametrize("seed", [789, 1096, 1322, 1570, 4970])
+def test_a_storm_that_once_broke_a_rule_does_not(seed):
+    violations = play(seed, setup=Setup()).checker.violations
+    assert not violations, f"python -m tests.soak --replay {seed} --plain"
+
+
 def test_a_seed_replays_exactly():
     first, second = (play(3, [ScaleSet, AgentPool]).story for _ in range(2))
     assert first == second
@@ -220,5 +227,7 @@ def test_a_disabled_guard_is_caught(guard, monkeypatch):
     check, kind, trouble, *undoings = GUARDS[guard]
     for undoing in undoings:
         monkeypatch.setattr(*undoing)
-    found = (play(seed, [kind], [trouble]).checker.violations for seed in range(TRIES))
+    setup = trouble if isinstance(trouble, Setup) else Setup()
+    storm = [troubles.lost_polls if trouble is setup else trouble]
+    found = (play(seed, [kind], storm, setup).checker.violations for seed in range(TRIES))
     assert any(each.startswith(check) for violations in found for each in violations)

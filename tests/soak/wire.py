@@ -3,6 +3,7 @@
 import asyncio
 import json as jsonlib
 from contextlib import contextmanager
+from functools import lru_cache
 from types import SimpleNamespace
 from unittest.mock import patch
 from urllib.parse import urlencode
@@ -13,7 +14,9 @@ from multidict import CIMultiDict
 from pydantic_core import to_json
 
 from fleetwarden.cloud.gate import Gate
+from fleetwarden.engine.journal import JournalWriter
 from fleetwarden.sim import Request
+from fleetwarden.store.format import decode
 from tests.soak.workers import CURRENT
 
 
@@ -79,11 +82,17 @@ class PlainClient:
         return SimpleNamespace(http_response=reply)
 
 
+async def _keep_no_input(*_):
+    """Only `replay` reads a decision's stored input, and packing it is slow."""
+
+
 @contextmanager
 def wired_to(memory):
     with (
         patch.object(aiohttp.ClientSession, "request", Exchange),
         patch("fleetwarden.cloud.access.AsyncPipelineClient", PlainClient),
         patch("fleetwarden.engine.wiring._backend", lambda *_: memory),
+        patch.object(JournalWriter, "store_input", _keep_no_input),
+        patch("fleetwarden.store.documents.decode", lru_cache(maxsize=8)(decode)),
     ):
         yield
