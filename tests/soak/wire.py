@@ -3,7 +3,6 @@
 import asyncio
 import json as jsonlib
 from contextlib import contextmanager
-from functools import lru_cache
 from types import SimpleNamespace
 from unittest.mock import patch
 from urllib.parse import urlencode
@@ -16,7 +15,6 @@ from pydantic_core import to_json
 from fleetwarden.cloud.gate import Gate
 from fleetwarden.engine.journal import JournalWriter
 from fleetwarden.sim import Request
-from fleetwarden.store.format import decode
 from tests.soak.workers import CURRENT
 
 
@@ -93,6 +91,5 @@ def wired_to(memory):
         patch("fleetwarden.cloud.access.AsyncPipelineClient", PlainClient),
         patch("fleetwarden.engine.wiring._backend", lambda *_: memory),
         patch.object(JournalWriter, "store_input", _keep_no_input),
-        patch("fleetwarden.store.documents.decode", lru_cache(maxsize=8)(decode)),
     ):
         yield
