@@ -4,6 +4,8 @@ import pytest
 
 from fleetwarden.config.fleet_file import parse_fleet
 from fleetwarden.decide.alerts import SIGNS, review
+from fleetwarden.decide.shortage import CAUSES
+from fleetwarden.model.failure import Cause
 from fleetwarden.model.notification import Alert, NotifierState
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
@@ -62,14 +64,18 @@ def test_what_ended_long_ago_is_forgotten():
 @pytest.fixture(scope="module")
 def sources(pytestconfig):
     package = pytestconfig.rootpath / "shared/fleetwarden"
-    files = [*package.glob("decide/**/*.py"), *package.glob("cloud/**/*.py")]
-    return [path.read_text() for path in files if path.name != "alerts.py"]
+    files = [
+        path for part in ("decide", "cloud", "engine") for path in package.glob(f"{part}/**/*.py")
+    ]
+    lists_codes = "alerts.py", "shortage.py", "explain.py"
+    return [path.read_text() for path in files if path.name not in lists_codes]
 
 
 def test_every_sign_is_a_reason_that_is_given(sources):
     signs = {code for each in SIGNS.values() for code in each.shown_by | each.hidden_by}
-    absent = {code for code in signs if not any(f'"{code}"' in text for text in sources)}
-    assert absent == {"backoff_quota"}  # Composed from its cause.
+    composed = {f"backoff_{cause}" for cause in Cause}
+    named = {*signs, *CAUSES} - composed
+    assert {code for code in named if not any(f'"{code}"' in t for t in sources)} == {"shortage"}
 
 
 def codes_that_can_alert(source):

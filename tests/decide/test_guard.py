@@ -18,6 +18,7 @@ from fleetwarden.decide.proposals import (
     StartInstance,
 )
 from fleetwarden.model.event import VmEvent
+from fleetwarden.model.instance_state import InstanceRecord
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.snapshot import Health, Instance, Ownership, Phase, Snapshot
@@ -31,13 +32,15 @@ STANDING = Override(since=START)
 
 def reboot(*ids):
     fields = {"id": "e", "type": "reboot", "status": "scheduled", "not_before": START}
-    return (VmEvent(resource=scale_set_id(), names=ids, **fields),)
+    return (VmEvent(resource=scale_set_id(), names=ids, trusted=True, **fields),)
 
 
 def given(against=None):
     """Ten instances, of which web_9 could be taken, unless this rule stands against it."""
     ill = "012345" if against in (Rule.BREAKER, Rule.HIDDEN_FAILURE) else ""
     instances = [Instance(n, n, f"web_{n}", Phase.SERVING) for n in "0123456789"]
+    if against is Rule.ZONE:
+        ill, instances = "89", [replace(i, zone=str(int(i.id) // 8)) for i in instances]
     snapshot = Snapshot(
         capacity=11 if against is Rule.MISMATCH else 10,
         instances=tuple(
@@ -65,7 +68,10 @@ def given(against=None):
         Rule.LOST_STATE: Overrides(lost=LostState(at=START, kept_as="damaged")),
         Rule.PROTECTION: Overrides(protected={"9": Protection(since=START)}),
     }
-    return policy, snapshot, PoolState(overrides=overrides.get(against, Overrides()))
+    down = InstanceRecord(symptom="unhealthy", since=START, down=True)
+    records = dict.fromkeys(ill, down) if against is Rule.ZONE else {}
+    state = PoolState(overrides=overrides.get(against, Overrides()), records=records)
+    return policy, snapshot, state
 
 
 def propose(purpose, pool):

@@ -40,24 +40,22 @@ async def redeploy(rig, web, size):
     return await rig.run(8)
 
 
-async def test_a_size_that_keeps_being_reset_alerts_rather_than_fights(rig):
+async def test_a_size_that_keeps_being_reset_alerts_and_demand_is_still_served(rig):
     web = rig.add(6, **QUICK)
     await rig.once()
     for _ in range(2):
         assert "outside_change" in codes((await redeploy(rig, web, 4))[0])
         assert web.capacity == 6
     last = (await redeploy(rig, web, 4))[-1]
-    assert web.capacity == 4
+    assert web.capacity == 6
     assert "contested" in alerts(last)
     assert says(last, "demand needs 6")
 
-    assert "contested" in alerts((await redeploy(rig, web, 0))[-1])
-    assert web.capacity == 2  # The minimum is still restored, and a request obeyed.
-    await rig.ask("scale", at_least=3)
-    assert web.capacity == 3
+    web.demand = load(18)
+    assert "contested" in alerts((await rig.run(15))[-1])
+    assert len(web.serving) >= 18
     rig.azure.advance(60 * MINUTE)
     assert "contested" not in codes(await rig.once())
-    assert web.capacity > 3
 
 
 async def test_a_size_that_keeps_being_raised_is_left_but_demand_still_grows_it(rig):

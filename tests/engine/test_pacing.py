@@ -106,7 +106,8 @@ async def test_a_limit_puts_off_only_the_kinds_that_draw_on_it(rig, crowded):
 
 
 async def test_a_wave_of_evictions_is_drained_although_it_uses_up_the_reads(rig, hook, monkeypatch):
-    web = rig.add(13, spot="Delete", policy={"signals": [], "drain": {"url": hook.url}})
+    policy = {"signals": [], "drain": {"url": hook.url}, "disruption": "100%"}
+    web = rig.add(13, spot="Delete", policy=policy)
     waits = []
 
     def wait_on_azures_clock(report):

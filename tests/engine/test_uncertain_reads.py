@@ -51,7 +51,7 @@ async def test_failures_are_backed_off_even_when_operations_cannot_be_polled(rig
     web.fail_growth = "AllocationFailed"
     rig.azure.inject(Fault(path="/operations/", status=403))
     reports = await rig.run(9)
-    assert rig.capacities == [6, 8]
+    assert rig.capacities == [6, 7]
     assert "poll_denied" in alerts(reports[1])
 
 

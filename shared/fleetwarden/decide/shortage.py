@@ -19,6 +19,7 @@ CAUSES = (
     *("backoff_unknown", "pool_stuck", "operation_stuck", "zone_outage", "mass_failure"),
     *("azure_limit", "no_room", "none_to_start", "at_maximum", "mismatch", "cooldown"),
     *("pool_busy", "write_limit", "unconfirmed", "extra_instances"),
+    *("agents_disabled", "sizing_failing", "stopped_by_others", "disabled_by_others"),
 )
 """The codes of the reasons that can keep a pool short, the most telling first."""
 

@@ -14,7 +14,7 @@ class InstanceCount(Value):
     least: int
     most: int
     unwell: int = 0
-    """Unhealthy ones beyond `least`, which are in an average only if they still report."""
+    """Beyond `least`: unhealthy or under maintenance, and so in an average only if they report."""
 
 
 class Coverage(Value):
@@ -23,8 +23,11 @@ class Coverage(Value):
     at: Time
     samples: float
     instances: int
+    exact: bool = False
+    """All of them were known to be at work. Otherwise fewer may have given these samples."""
 
     def reporters(self, samples: float) -> float:
+        """At most, unless it is exact."""
         return samples * self.instances / self.samples
 
 

@@ -206,7 +206,7 @@ async def test_a_new_agent_that_comes_up_disabled_is_made_up_for(rig):
     assert job.started
 
 
-@pytest.mark.parametrize(("room", "alerted"), [(2, set()), (1, {"agents_disabled"})])
+@pytest.mark.parametrize(("room", "alerted"), [(2, set()), (1, {"agents_disabled", "shortage"})])
 async def test_a_disabled_agent_that_stays_is_made_up_for_or_named_as_what_jobs_wait_on(
     rig, room, alerted
 ):

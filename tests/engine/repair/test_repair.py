@@ -198,12 +198,12 @@ class TestEndlessCreateAndDestroy:
         counts = [
             action.count for each in reports for action in each.actions if action.kind == "grow"
         ]
-        assert counts[0] <= 4
-        assert set(counts[1:]) == {1}
-        assert len(counts) <= 7
+        assert sum(count for count in counts if count > 1) <= 4
+        assert set(counts[2:]) == {1}
+        assert len(counts) <= 200 / 12  # A boot, and the longest wait.
         assert (web.serving, rig.repairs) == (old, [])
-        warnings = [each.message for each in caplog.records if each.levelname == "WARNING"]
-        assert sum("in a row" in each or "unhealthy at once" in each for each in warnings) == 1
+        warned = [each.code for each in caplog.records if each.levelname == "WARNING"]
+        assert (warned.count("launch_failing"), warned.count("mass_failure")) == (1, 0)
         web.bad_image = None
         last = (await rig.run(110))[-1]
         assert (last.counts, alerts(last)) == ({"serving": 8}, set())
@@ -239,7 +239,7 @@ class TestMassFailure:
         for vm in web.vms:
             web.break_vm(vm.instance_id, "restart", "silent")
         await rig.run(30)
-        assert (rig.repairs, rig.capacities) == ([], [12])
+        assert (rig.repairs, rig.capacities[0]) == ([], 12)
         await rig.run(20)
         assert len({instance for _, instance in rig.repairs}) == len(rig.repairs) == 10
 

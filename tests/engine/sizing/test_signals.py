@@ -248,5 +248,6 @@ async def test_a_saturated_signal_from_a_few_instances_removes_none_of_the_rest(
     await rig.run(9)
     for vm in away:
         vm.outages -= 1
-    await rig.run(6)
-    assert not rig.deletes
+    for _ in range(6):
+        await rig.once()
+        assert len(web.serving) >= 8

@@ -9,7 +9,7 @@ from fleetwarden.decide.pool.scheduled_events import IMMINENT, ActiveEvent
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import Maintenance, Purpose
 from fleetwarden.decide.sizing.targets import Sizing
-from fleetwarden.model.event import EventStatus, EventType
+from fleetwarden.model.event import EventType
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.units import MINUTE
 
@@ -30,7 +30,7 @@ def plan_unavoidable(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reas
     reasons = []
     for active, targets in _events(pool) if guard.is_ours(Purpose.EVICTION) else ():
         notice, event = active.notice, active.notice.event
-        begun = notice.acknowledged or event.status is not EventStatus.SCHEDULED
+        begun = active.has_begun
         names = ", ".join(each.name for each in targets[:5])
         text = f"Azure's {event.type} of {names} is under way" if begun else str(active)
         reasons.append(Reason(code="notice", text=text))

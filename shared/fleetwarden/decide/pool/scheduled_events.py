@@ -45,6 +45,10 @@ class ActiveEvent:
         return self.notice.acknowledged or self.due - now <= IMMINENT
 
     @property
+    def has_begun(self) -> bool:
+        return self.notice.acknowledged or self.notice.event.status is not EventStatus.SCHEDULED
+
+    @property
     def is_whole(self) -> bool:
         """Only then may we acknowledge it, since that releases every VM that it names."""
         return len(self.instances) == len(self.notice.event.names)
@@ -220,6 +224,11 @@ def _may_be_forged(event: VmEvent) -> bool:
 
 def to_be_removed(events: list[ActiveEvent]) -> set[str]:
     return {i.uid for each in events if each.notice.event.type.is_final for i in each.instances}
+
+
+def stopping(events: list[ActiveEvent], now: datetime) -> set[str]:
+    begun = (each for each in events if each.has_begun or each.due <= now)
+    return {i.uid for e in begun if e.notice.event.type != EventType.FREEZE for i in e.instances}
 
 
 def excused(events: list[ActiveEvent], now: datetime) -> set[str]:

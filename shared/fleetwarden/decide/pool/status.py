@@ -50,8 +50,6 @@ class PoolStatus:
     ledger: CapacityLedger
     holds: Holds
     active_events: list[ActiveEvent]
-    excused: set[str]
-    """Instances that Azure or a person is stopping, so that their health says nothing."""
     workload: Workload
     in_zone_outage: set[str]
     outside_change: int
@@ -177,7 +175,6 @@ def assess(
         ledger,
         find_holds(policy, snapshot, state, fleet, ledger, now),
         events,
-        excused,
         load,
         in_outage,
         change,

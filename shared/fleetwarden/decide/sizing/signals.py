@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
+from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.sizing import tracking
 from fleetwarden.model.policy import Policy
@@ -220,8 +221,12 @@ def note_count(pool: PoolStatus) -> PoolState:
     state, ledger, now = pool.state, pool.ledger, pool.now
     # One that looks unhealthy may or may not be working. If most do, they probably are.
     started = [each for each in pool.instances if each.running or each.phase is Phase.SICK]
-    looks_ill = sum(bool(i.record.symptom or i.instance.reads_unhealthy) for i in started)
-    unwell = 0 if state.breaker else looks_ill
+    stopping = scheduled_events.stopping(pool.active_events, now)
+    unwell = sum(
+        each.uid in stopping
+        or bool((each.record.symptom or each.instance.reads_unhealthy) and not state.breaker)
+        for each in started
+    )
     least = len(started) - unwell
     # One that the list leaves out may be reporting all the same.
     off = ledger.counts[Phase.STOPPED] + ledger.counts[Phase.FAILED]
@@ -267,7 +272,12 @@ def whole_points(
     """The points that most instances reported to, and the fullest coverage seen lately."""
     seen = [known] if known and now - known.at < COVERAGE_KEPT else []
     seen += [
-        Coverage(at=point.start, samples=point.samples, instances=max(1, each.most))
+        Coverage(
+            at=point.start,
+            samples=point.samples,
+            instances=max(1, each.most),
+            exact=each.least == each.most,
+        )
         for point, each in counts.items()
         if point.samples
     ]
@@ -281,7 +291,9 @@ def whole_points(
         for point, each in counts.items()
         if point.samples is None or point.samples >= WHOLE * due[each.least]
     ]
-    fullest = max(seen, key=lambda each: (each.samples / each.instances, each.at), default=None)
+    fullest = max(
+        seen, key=lambda each: (each.samples / each.instances, each.exact, each.at), default=None
+    )
     return whole, fullest
 
 
@@ -296,7 +308,8 @@ def behind(
     if point.samples is None or coverage is None:
         return counts
     reporting = max(1, math.ceil(coverage.reporters(point.samples)))
-    least = max(counts.least * trust_health, min(started, reporting))
+    least = min(started if coverage.exact else counts.least, reporting)
+    least = max(least, counts.least * trust_health)
     most = max(counts.least, min(counts.most, reporting))
     return (
         counts
