@@ -1,7 +1,11 @@
 import pytest
 
+from fleetwarden.decide.pool import scheduled_events
+from fleetwarden.model.event import VmEvent
+from fleetwarden.model.units import DAY
 from fleetwarden.sim import Fault, Quirks
-from tests.rig import MINUTE, alerts, says, scale_set_id
+from fleetwarden.store.format import encode
+from tests.rig import MINUTE, alerts, load, says, scale_set_id
 
 NO_SIGNALS = {"signals": []}
 EITHER = pytest.mark.parametrize("policy", [{}, NO_SIGNALS])
@@ -405,3 +409,90 @@ async def test_another_event_is_not_taken_for_that_of_our_own_operation(rig, due
     await rig.ask(**asked)
     await rig.run(3)
     assert (len(rig.azure.writes), rig.acknowledged) == (1, [])
+
+
+def naming(web, vms, kind, status="Scheduled", event_id="forged"):
+    event = {"EventId": event_id, "EventType": kind, "EventStatus": status}
+    return {"resource": web.id, "event": event | {"Resources": [vm.name for vm in vms]}}
+
+
+class TestAnyVmCanSendANotice:
+    @pytest.mark.parametrize(("trusted", "drained"), [(False, 2), (True, 10)])
+    async def test_event_grids_shape_is_believed_only_on_its_own_queue(
+        self, rig, hook, trusted, drained
+    ):
+        policy = {"drain": {"url": hook.url}, "instances": {"min": 8, "max": 20}}
+        web = rig.add(10, event_grid=True, policy=policy)
+        await rig.once()
+        web.schedule("Reboot", [vm.instance_id for vm in web.vms], MINUTE)
+        [envelope], rig.azure.event_grid = rig.azure.event_grid, []
+        envelope["data"]["resourceInfo"]["properties"]["EventStatus"] = "Started"
+        report = await rig.deliver(envelope, trusted=trusted)
+        assert len(set(hook.told("drain"))) == drained
+        assert ("notice_doubted" in alerts(report.pools[0])) is not trusted
+
+    async def test_preempts_together_drain_one_budgets_worth(self, rig, hook):
+        web = rig.add(10, spot="Delete", policy={"drain": {"url": hook.url}})
+        for vm in list(web.vms):
+            await rig.deliver(naming(web, [vm], "Preempt", event_id=vm.name))
+        last = (await rig.run(5))[-1]
+        assert (len(set(hook.told("drain"))), web.capacity) == (2, 12)
+        assert "notice_doubted" in alerts(last)
+
+    async def test_a_drain_counts_until_its_cancel_is_confirmed(self, rig, hook):
+        web = rig.add(10, policy={"drain": {"url": hook.url}})
+        hook.statuses["cancel"] = 500
+        await rig.deliver(naming(web, web.vms[:2], "Terminate"))
+        await rig.run(12)
+        await rig.deliver(naming(web, web.vms[2:4], "Terminate", event_id="next"))
+        assert set(hook.told("drain")) == {"0", "1"}
+
+    @pytest.mark.parametrize("trusted", [False, True])
+    async def test_a_freeze_of_every_vm_stops_neither_growth_nor_repair(self, rig, trusted):
+        web = rig.add(10, health_extension=True, event_grid=True)
+        await rig.run(2)
+        web.schedule("Freeze", [vm.instance_id for vm in web.vms], 10 * MINUTE)
+        await rig.deliver(rig.azure.event_grid.pop(), trusted=trusted)
+        web.demand = load(14)
+        web.break_vm("9")
+        last = (await rig.run(4))[-1]
+        assert (rig.repairs, web.capacity >= 14) == ([("restart", "9")], True)
+        assert "notice_doubted" in alerts(last)
+
+    async def test_a_vm_cannot_call_off_what_event_grid_has_said(self, rig, hook):
+        web = rig.add(10, event_grid=True, policy={"drain": {"url": hook.url}})
+        hook.status = 202
+        first, second = (web.schedule("Reboot", [each], 10 * MINUTE) for each in "01")
+        await rig.deliver(naming(web, web.vms[5:6], "Reboot", "Completed", first.id))
+        await rig.once()
+        await rig.deliver(naming(web, web.vms[1:2], "Reboot", "Completed", second.id))
+        await rig.once()
+        assert (set(hook.told("drain")), hook.told("cancel")) == ({"0", "1"}, [])
+
+    async def test_junk_neither_shuts_out_a_real_notice_nor_stays(self, rig, hook):
+        web = rig.add(10, spot="Delete", policy={"drain": {"url": hook.url}})
+        await rig.once()
+        policy = (await rig.engine.source.current()).pools["web"]
+        document, now = rig.engine.context.store.pool(policy.resource), rig.azure.now
+
+        def flood(state):
+            for number in range(2100):
+                names = [f"junk_{each}" for each in range(1000 if number % 100 == 0 else 1)]
+                fields = {"type": "reboot", "status": "scheduled", "not_before": now + 7 * DAY}
+                event = VmEvent(resource=web.id, id=f"junk{number}", names=names, **fields)
+                state, _, _ = scheduled_events.admit(state, event, now, now)
+            return state
+
+        assert len(encode(await document.update(flood))) < 300_000
+        await rig.deliver(web.preempt("3").relayed())
+        assert hook.told("drain") == ["3"]
+        assert len((await document.read()).notices) == 1
+
+    async def test_a_platform_reboot_is_not_taken_for_our_own_restarts(self, rig):
+        web = rig.add(10, health_extension=True, event_grid=True, restart_time=6 * MINUTE)
+        web.break_vm("3")
+        await rig.run(4)
+        assert rig.repairs == [("restart", "3")]
+        event = web.schedule("Reboot", ["3"], 14 * MINUTE)
+        await rig.run(3)
+        assert event.id not in rig.acknowledged

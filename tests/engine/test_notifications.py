@@ -180,3 +180,81 @@ async def test_a_bad_setting_or_damaged_record_stops_no_pool(rig, receiver, told
     await rig.restart(notify_url=receiver.url)
     assert not (await rig.once()).failed
     assert "notifications.json is damaged" in caplog.text
+
+
+async def test_a_failed_allocation_is_told_as_a_shortage_with_its_cause(rig, receiver, told):
+    web = rig.add(6, policy={"signals": [], "instances": {"min": 30, "max": 30}})
+    web.fail_growth = "AllocationFailed"
+    assert "short_of_capacity" not in {alert for alert, _ in await told(15)}
+    news = await told(60)
+    assert ("short_of_capacity", "started") in news
+    assert not [each for each in news if each[0] == "pinned_at_maximum" or each[1] == "ended"]
+    [detail] = [each["detail"] for each in receiver.taken if each["alert"] == "short_of_capacity"]
+    assert "6 instances are at work, and 30 are needed" in detail
+    assert "AllocationFailed" in detail
+    web.fail_growth = None
+    assert ("short_of_capacity", "ended") in await told(45)
+
+
+@pytest.mark.parametrize(
+    ("request_", "policy", "cause"),
+    [
+        ({"action": "pause"}, {}, "this pool is paused"),
+        ({"action": "scale", "instances": 4}, {}, "a request asks for exactly 4"),
+        (None, {"mode": "observe"}, "observe mode"),
+        (None, SMALL, "instances.max is 4"),
+    ],
+)
+async def test_a_shortage_is_told_whatever_its_cause(rig, receiver, told, request_, policy, cause):
+    web = rig.add(4, policy=policy)
+    await told()
+    if request_:
+        await rig.ask(**request_)
+    web.demand = load(6)
+    await told(12, every=2)
+    [detail] = [each["detail"] for each in receiver.taken if each["alert"] == "short_of_capacity"]
+    assert cause in detail
+
+
+async def test_keeping_up_with_a_long_rise_is_no_shortage(rig, told):
+    web = rig.add(20)
+    for minute in range(40):
+        web.demand = load(20 + minute / 2)
+        assert await told() == []
+
+
+async def test_a_pool_that_stays_unreadable_is_told_and_a_blip_is_not(rig, told):
+    rig.add(4)
+    for minutes, news in (5, []), (12, [("unreadable", "started")]):
+        rig.azure.inject(Fault(path="virtualMachineScaleSets"))
+        await told(minutes)
+        rig.azure.faults.clear()
+        assert await told(2) == news
+
+
+async def test_a_lasting_mismatch(rig, told):
+    rig.add(4).add_stray_vm()
+    assert await told(4) == []
+    assert await told(4) == [("mismatch", "started")]
+
+
+async def test_failing_launches(rig, told):
+    rig.add(4, needs=6, health_extension=True).bad_image = "unhealthy"
+    news = await told(45, every=2)
+    assert sorted(news) == [("launch_failing", "started"), ("short_of_capacity", "started")]
+
+
+async def test_a_zones_outage_is_told_once(rig, told):
+    web = rig.add(8, health_extension=True, zones=("1", "2"))
+    await told(2)
+    web.fail_zone("1")
+    assert await told(45) == [("zone_outage", "started")]
+    web.restore_zone("1")
+    assert await told(15) == start_and_end("zone_outage")
+
+
+async def test_a_drain_that_timed_out(rig, told, hook):
+    drain = {"url": hook.url, "timeout": "2m"}
+    rig.add(4, needs=3, policy={"drain": drain, "scale_in": {"after": "0s"}})
+    hook.status = 202
+    assert await told(6) == [("drain_timed_out", "started")]

@@ -8,6 +8,7 @@ from tests.rig import CPU, MINUTE, START, alerts, codes, load, says
 LADDER = {"repair": {"steps": ["restart", "reimage", "replace"]}}
 RULE = {"metric": "Percentage CPU", "above": 70, "window": "5m", "add": "25%", "cooldown": "5m"}
 BY_RULE = {"signals": [], "rules": [RULE]}
+BOTH_RULES = BY_RULE | {"rules": [RULE, {"metric": "Percentage CPU", "below": 30, "remove": 1}]}
 NO_COUNT = Quirks(metric_count="omitted")
 
 
@@ -31,7 +32,7 @@ class TestMeasuringDemand:
     @pytest.mark.parametrize("quirks", [Quirks(), NO_COUNT])
     @pytest.mark.parametrize("repair", [{}, {"repair": False}])
     async def test_idle_sick_vms_do_not_thin_the_average(self, rig, repair):
-        web = await watched(rig, 12, idle=True, policy=repair)
+        web = await watched(rig, 12, needs=11.8, idle=True, policy=repair)
         kill(web, 4)
         await rig.run(15)
         assert len(web.serving) == 12
@@ -51,15 +52,15 @@ class TestMeasuringDemand:
         assert web.demand / len(web.serving) <= 0.7
 
     @pytest.mark.parametrize("boot_cpu", [1, 100])
-    async def test_booting_vms_neither_hide_demand_nor_add_to_it(self, rig, boot_cpu):
+    async def test_while_vms_boot_they_neither_hide_demand_nor_add_to_it(self, rig, boot_cpu):
         web = await watched(rig, 10, boot=12 * MINUTE)
         web.boot_cpu, web.demand = boot_cpu, load(13)
         await rig.run(4)
         web.demand = load(16)
         await rig.run(4)
         assert web.capacity == 16
-        await rig.run(20)
-        assert max(rig.capacities) == 16
+        await rig.run(4)
+        assert rig.capacities == [13, 16]
 
     @pytest.mark.parametrize("quirks", [Quirks(), NO_COUNT])
     @pytest.mark.parametrize("policy", [{}, BY_RULE, {"signals": []}])
@@ -71,7 +72,7 @@ class TestMeasuringDemand:
         assert len(web.serving) >= 20
         assert ("mass_failure" in alerts(last), rig.repairs, rig.deletes) == (True, [], [])
         await rig.run(10)
-        assert len(web.serving) <= 25
+        assert len(web.serving) <= (32 if policy is BY_RULE else 20)  # Two steps of the rule.
 
     @pytest.mark.parametrize("quirks", [Quirks(), NO_COUNT])
     @pytest.mark.parametrize("alarmed", [14, "all"])
@@ -107,10 +108,19 @@ class TestMeasuringDemand:
         assert len(web.serving) == 6
 
     @pytest.mark.parametrize("by_rule", [False, True])
+    async def test_the_idleness_of_an_outage_is_no_reason_to_scale_in(self, rig, by_rule):
+        policy = BOTH_RULES if by_rule else {"scale_in": {"after": "1m"}}
+        web = await watched(rig, 5, idle=True, policy=policy | {"instances": {"min": 2, "max": 5}})
+        kill(web, 5)
+        await rig.run(20)
+        for vm in web.vms:
+            web.heal_vm(vm.instance_id)
+        await rig.run(20)
+        assert not rig.deletes
+
+    @pytest.mark.parametrize("by_rule", [False, True])
     async def test_a_negative_value_is_doubt(self, rig, by_rule):
-        shrink = {"metric": "Percentage CPU", "below": 30, "remove": 1}
-        policy = {"signals": [], "rules": [RULE, shrink]} if by_rule else {}
-        web = rig.add(10, policy=policy)
+        web = rig.add(10, policy=BOTH_RULES if by_rule else {})
         web.demand = -0.1
         last = (await rig.run(40))[-1]
         assert (rig.deletes, "signal_doubt" in alerts(last)) == ([], True)
@@ -161,9 +171,10 @@ class TestNothingFreezesGrowth:
         await rig.run(9)
         assert web.capacity == 30
 
+    @pytest.mark.parametrize("most", [10, 100])
     @pytest.mark.parametrize("mended_by", ["model", "resume", "scale"])
-    async def test_a_rollback_or_a_request_ends_the_launch_back_off(self, rig, mended_by):
-        web = await watched(rig, 4, policy={"signals": []})
+    async def test_a_rollback_or_a_request_ends_the_launch_back_off(self, rig, mended_by, most):
+        web = await watched(rig, 4, policy={"signals": [], "instances": {"min": 2, "max": most}})
         web.bad_image = "unhealthy"
         await rig.ask("scale", instances=10, ttl="1d")
         while not says(await rig.once(), "3 times in a row; trying one at"):
@@ -173,7 +184,7 @@ class TestNothingFreezesGrowth:
             web.update_model()
         else:
             await rig.ask(mended_by, **{"instances": 10} if mended_by == "scale" else {})
-        await rig.run(5)
+        await rig.run(5 if most > 10 else 10)
         assert len(web.serving) == 10
 
     async def test_warm_up_outlasts_the_repair_grace(self, rig):

@@ -175,6 +175,8 @@ class PoolState(StoredValue):
     drains: dict[str, Drain] = Field(default_factory=dict)
     """Both by instance uid."""
     breaker: Breaker | None = None
+    mass_failure_seen: Time | None = None
+    """The last pass on which the breaker was open."""
     zone_outages: dict[str, ZoneOutage] = Field(default_factory=dict)
     notices: dict[str, Notice] = Field(default_factory=dict)
     """By event id."""

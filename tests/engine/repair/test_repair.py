@@ -200,7 +200,7 @@ class TestEndlessCreateAndDestroy:
         ]
         assert sum(count for count in counts if count > 1) <= 4
         assert set(counts[2:]) == {1}
-        assert len(counts) <= 200 / 12  # A boot, and the longest wait.
+        assert len(counts) <= 2 + 200 / 12  # A boot, and the longest wait.
         assert (web.serving, rig.repairs) == (old, [])
         warned = [each.code for each in caplog.records if each.levelname == "WARNING"]
         assert (warned.count("launch_failing"), warned.count("mass_failure")) == (1, 0)

@@ -4,7 +4,7 @@ The breaker then opens, and nothing is taken out of service unasked. After a wai
 repaired as a trial. Repair goes on only if that heals it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
@@ -145,10 +145,11 @@ def advance(
     state: PoolState,
     instances: Sequence[InstanceStatus],
     one_came_up: bool,
+    idle: Collection[str],
     in_zone_outage: set[str],
     now: datetime,
 ) -> Breaker | None:
-    ill = [each for each in instances if _points_to_the_probe(each)]
+    ill = [each for each in instances if _points_to_the_probe(each, idle)]
     present = {
         i.uid for i in snapshot.instances if i.phase not in (Phase.DEALLOCATED, Phase.DELETING)
     }
@@ -168,9 +169,10 @@ def advance(
     return _enter(next(fitting, None), evidence).but(ill=len(ill))
 
 
-def _points_to_the_probe(each: InstanceStatus) -> bool:
-    """A new one that is not even running does not."""
-    return each.is_ill and (not each.health.launched or each.instance.phase is Phase.SERVING)
+def _points_to_the_probe(each: InstanceStatus, idle: Collection[str]) -> bool:
+    """A new one that is idle, or not even running, is a failed launch and was never in service."""
+    may_serve = each.instance.phase is Phase.SERVING and each.uid not in idle
+    return each.is_ill and (may_serve or not each.health.launched)
 
 
 def _enter(end: State | None, evidence: Evidence) -> Breaker:

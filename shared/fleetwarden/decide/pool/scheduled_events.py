@@ -181,7 +181,9 @@ def _believed(
 ) -> list[ActiveEvent]:
     """Notices that may be forged are believed, all together, for one budget's worth."""
     ours = busy_instances(state, now)
-    budget = max(1, policy.budget(sum(each.phase is Phase.SERVING for each in snapshot.instances)))
+    serving = sum(each.phase is Phase.SERVING for each in snapshot.instances)
+    # The replacements that a notice buys must not widen the budget for the next.
+    budget = max(1, policy.budget(min(serving, state.restore_size or serving)))
     # A drain counts until it is confirmed as called off, even if its notice has lapsed.
     credited = {
         instance.uid

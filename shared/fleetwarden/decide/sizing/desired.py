@@ -1,6 +1,7 @@
 """The size that a pool should have, from everything that has a say in it."""
 
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from fleetwarden.decide.pool import breaker, drift
 from fleetwarden.decide.pool.status import PoolStatus
@@ -17,8 +18,9 @@ from fleetwarden.model.units import show_duration, show_time
 def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple[Sizing, PoolState]:
     """`before` is the state as the last pass left it. `is_ours`: whether we may resize the pool."""
     policy, snapshot, ledger, now = pool.policy, pool.snapshot, pool.ledger, pool.now
-    counts = Counts(ledger.size, ledger.counts[Phase.SERVING], mismatch=ledger.in_flux)
     state = _note_restore_size(pool, note_count(pool))
+    state, clean_at = _note_mass_failure(pool, state)
+    counts = Counts(ledger.size, ledger.counts[Phase.SERVING], ledger.in_flux, bool(clean_at))
     snapshot = without_impossible(policy, snapshot)
     sizing, state = from_signals(policy, snapshot, state, now)
     state = state.but(shadow=shadow.follow(policy, snapshot, state, counts.size, sizing, now))
@@ -26,11 +28,27 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
     sizing, state = apply_rules(
         policy, snapshot.rule_readings, state, counts, sizing, follows, change, now
     )
+    if clean_at and not state.breaker:
+        text = f"no scale-in until {show_time(clean_at)}: the metrics still show the mass failure"
+        reasons = Reason(code="signal_doubt", text=text), *sizing.reasons
+        sizing = replace(sizing, doubted=True, reasons=reasons)
     sizing = _with_trial_replacement(pool, state, sizing)
     sizing = _give_way(pool, state, sizing) if is_ours else sizing
     state = state.but(boots=boot_time.learn(pool, before))
     counts = counts._replace(mismatch=bool(ledger.unexplained))
     return sizing, note_surplus(state, counts, sizing, now)
+
+
+def _note_mass_failure(pool: PoolStatus, state: PoolState) -> tuple[PoolState, datetime | None]:
+    """Also returns when the metrics will be from after it, if that is still to come."""
+    policy, now = pool.policy, pool.now
+    if not (seen := now if state.breaker else state.mass_failure_seen):
+        return state, None
+    delays = [signal.delay(policy.resource) for signal in policy.signals]
+    delays += [rule.window + rule.signal.delay(policy.resource) for rule in policy.rules]
+    if now >= (clean_at := seen + max(delays, default=timedelta())):
+        return state.but(mass_failure_seen=None), None
+    return state.but(mass_failure_seen=seen), clean_at
 
 
 def _note_restore_size(pool: PoolStatus, state: PoolState) -> PoolState:

@@ -22,6 +22,8 @@ class Counts(NamedTuple):
     size: int
     serving: int
     mismatch: bool = False
+    after_outage: bool = False
+    """The metrics may yet be those of a mass failure, in which little work was done."""
 
 
 @dataclass(frozen=True)

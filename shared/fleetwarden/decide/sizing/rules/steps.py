@@ -160,7 +160,7 @@ def apply_rules(
     stepper = Stepper(
         book,
         measured.values,
-        doubted=measured.doubted,
+        doubted=measured.doubted or counts.after_outage,
         state=state,
         count=count,
         size=counts.size,
