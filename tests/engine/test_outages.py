@@ -177,7 +177,8 @@ class TestNothingFreezesGrowth:
         web = await watched(rig, 4, policy={"signals": [], "instances": {"min": 2, "max": most}})
         web.bad_image = "unhealthy"
         await rig.ask("scale", instances=10, ttl="1d")
-        while not says(await rig.once(), "3 times in a row; trying one at"):
+        await rig.run(30)
+        while not says(await rig.once(), "trying one at"):
             assert rig.azure.now < START + 90 * MINUTE
         web.bad_image = None
         if mended_by == "model":
@@ -193,6 +194,12 @@ class TestNothingFreezesGrowth:
         last = (await rig.run(70))[-1]
         assert (rig.capacities, rig.deletes, rig.repairs) == ([6], [], [])
         assert last.counts == {"serving": 6}
+
+    async def test_a_saturated_pool_with_slow_boots_does_not_wait_for_a_second_round(self, rig):
+        web = await watched(rig, 10, boot=25 * MINUTE, policy={"warm_up": "25m"})
+        web.demand = 25
+        await rig.run(26)
+        assert rig.capacities == [17, 21, 27]
 
 
 class TestZones:

@@ -96,7 +96,7 @@ def _propose_step(
         tried = f"{record.tried} was refused or did not heal it" if record.tried else None
         text = f"{tried or 'no step applies'}, and no further step is allowed"
         return _about(ill, "repair_given_up", text, alert=True)
-    if step is Step.REPLACE and not (on_trial or _may_delete(pool, sizing, record)):
+    if step is Step.REPLACE and not (on_trial or _may_delete(pool, sizing, ill)):
         return _about(ill, "repair_waiting", "it is deleted once its replacement serves")
     if step is Step.REPLACE and (held := backoff.in_force(pool.state, "remove", pool.now)):
         return held
@@ -114,11 +114,13 @@ def _next_step(repair: RepairPolicy, record: InstanceRecord) -> Step | None:
     return next(higher, None if exhausted or not repair.steps else repair.steps[-1])
 
 
-def _may_delete(pool: PoolStatus, sizing: Sizing, record: InstanceRecord) -> bool:
+def _may_delete(pool: PoolStatus, sizing: Sizing, ill: InstanceStatus) -> bool:
     """Its replacement comes first, unless that cannot come or is taking too long."""
     if pool.snapshot.can.steering or is_made_up(pool, sizing) or is_blocked(pool, sizing):
         return True
-    since = max(time for time in (record.since, record.repaired) if time)
+    if ill.health.launched and sizing.scale_out_to - pool.ledger.size > pool.room:
+        return True  # It never served, and is in the way.
+    since = max(time for time in (ill.record.since, ill.record.repaired) if time)
     return pool.now - since >= pool.policy.grace + STUCK_AFTER
 
 

@@ -9,10 +9,16 @@ from fleetwarden.decide.sizing import boot_time, shadow
 from fleetwarden.decide.sizing.rules.steps import apply_rules
 from fleetwarden.decide.sizing.signals import note_count, without_impossible
 from fleetwarden.decide.sizing.targets import Counts, Sizing, from_signals, note_surplus
+from fleetwarden.decide.sizing.tracking import instances
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.state import PoolState
-from fleetwarden.model.units import show_duration, show_time
+from fleetwarden.model.units import MINUTE, show_duration, show_time
+
+SATURATED_EVERY = 10 * MINUTE
+SATURATED_GROWTH = 1.25
+SATURATED_STEPS = 3
+"""So the guess is at most doubled."""
 
 
 def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple[Sizing, PoolState]:
@@ -32,6 +38,7 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
         text = f"no scale-in until {show_time(clean_at)}: the metrics still show the mass failure"
         reasons = Reason(code="signal_doubt", text=text), *sizing.reasons
         sizing = replace(sizing, doubted=True, reasons=reasons)
+    sizing = _while_saturated(pool, sizing)
     sizing = _with_trial_replacement(pool, state, sizing)
     sizing = _give_way(pool, state, sizing) if is_ours else sizing
     state = state.but(boots=boot_time.learn(pool, before))
@@ -85,6 +92,24 @@ def _note_restore_size(pool: PoolStatus, state: PoolState) -> PoolState:
     return state.but(
         restore_size=size, restore_until=until, deallocated=ledger.deallocated, notices=notices
     )
+
+
+def _while_saturated(pool: PoolStatus, sizing: Sizing) -> Sizing:
+    """A metric at its ceiling hides how much is needed, and slow boots make a second round dear."""
+    starts = [each.instance.created or each.health.launched for each in pool.having(Phase.BOOTING)]
+    waited = pool.now - min(filter(None, starts), default=pool.now)
+    steps = min(waited // SATURATED_EVERY, SATURATED_STEPS)
+    need = max((each.need for each in sizing.answers if each.pegged), default=0)
+    size = min(instances(need * SATURATED_GROWTH**steps), sizing.bounds[1])
+    if steps <= 0 or size <= sizing.scale_out_to:
+        return sizing
+    text = (
+        f"the metric has stayed at its ceiling while instances took over "
+        f"{show_duration(steps * SATURATED_EVERY)} to start, so it grows to {size} to be sure"
+    )
+    reasons = Reason(code="saturated", text=text), *sizing.reasons
+    above = max(size, sizing.surplus_above)
+    return replace(sizing, scale_out_to=size, surplus_above=above, reasons=reasons)
 
 
 def _with_trial_replacement(pool: PoolStatus, state: PoolState, sizing: Sizing) -> Sizing:
