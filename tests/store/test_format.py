@@ -65,8 +65,10 @@ def test_nothing_inside_a_stored_input_is_lost(version):
 
 
 def as_compared(report):
-    """The text of `owner_unknown` has been reworded since these were stored."""
-    return report.but(reasons=[i.code if i.code == "owner_unknown" else i for i in report.reasons])
+    """Since these were stored, `owner_unknown` is reworded, and a suspect is counted as sick."""
+    reasons = [each.code if each.code == "owner_unknown" else each for each in report.reasons]
+    zones = {zone: sum(counts.values()) for zone, counts in report.zones.items()}
+    return report.but(reasons=reasons, counts=sum(report.counts.values()), zones=zones)
 
 
 def test_the_stored_inputs_of_format_3_are_decided_as_they_were():

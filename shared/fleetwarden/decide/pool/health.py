@@ -15,6 +15,7 @@ from typing import NamedTuple
 from fleetwarden.decide.pool.operations import STUCK_AFTER, removals, repairs_under_way
 from fleetwarden.model.instance_state import NO_RECORD, InstanceRecord
 from fleetwarden.model.policy import Policy
+from fleetwarden.model.reading import SETTLING
 from fleetwarden.model.snapshot import Health, Instance, OwnRepairs, Phase, Snapshot
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import HOUR, MINUTE, show_duration
@@ -159,7 +160,9 @@ class _Check:
         if left or changing:
             wait = MAKE_UP_WITHIN
         overdue = lasted >= min(wait, MAKE_UP_WITHIN) and not in_grace
-        shown = uid in self.idle and not launched and lasted >= MINUTE
+        # The metrics of one that has only just started may be from before that.
+        measured_after = SETTLING + MINUTE if in_grace else MINUTE
+        shown = uid in self.idle and not launched and lasted >= measured_after
         down = record.down or sick or (uid not in self.repairing and (overdue or shown))
         waiting = Condition.VERIFYING if down else Condition.SUSPECT
         health = Assessment(

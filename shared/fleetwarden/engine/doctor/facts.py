@@ -9,7 +9,9 @@ from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.pools import Driver, driver_for
 from fleetwarden.cloud.shared_reads import SharedReads
 from fleetwarden.cloud.signals import SignalReader
+from fleetwarden.cloud.signals.by_instance import with_each_instance
 from fleetwarden.decide import Decision
+from fleetwarden.decide.pool.workload import wants_each_instance
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.reconcile import Observation, Reconciler, WarmStarts, decide_with_inspection
 from fleetwarden.model.doctor import ScaleSetSetup, Severity
@@ -60,6 +62,8 @@ class FactReader:
         signals = SignalReader(azure, seen.at, ())
         readings = await signals.read(policy, driver, seen.snapshot.metric_home)
         snapshot = replace(seen.snapshot, readings=readings.signals, rule_readings=readings.rules)
+        if wants_each_instance(policy, snapshot, seen.state, seen.at):
+            snapshot = await with_each_instance(readings.scoped, policy, snapshot)
         return PoolFacts(
             name,
             policy,
