@@ -11,7 +11,7 @@ from enum import Enum
 
 from fleetwarden.decide.pool.health import is_mass_failure, one_came_back
 from fleetwarden.decide.pool.instances import InstanceStatus
-from fleetwarden.decide.pool.operations import repairs_under_way
+from fleetwarden.decide.pool.operations import removals, repairs_under_way
 from fleetwarden.model.instance_state import Breaker
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
@@ -156,7 +156,8 @@ def advance(
     members = len(present - state.launching.keys() | {each.uid for each in ill})
     # The instances that we add meanwhile must not dilute the share until it closes.
     members = min(members, state.breaker.members) if state.breaker else members
-    if not is_mass_failure(len(ill), members):
+    count = len(ill) + (_left_out(snapshot, state) if state.breaker and ill else 0)
+    if not is_mass_failure(count, members):
         return None
     breaker = state.breaker or Breaker(
         opened=now, members=members, make_up=policy.budget(members), trial_at=now + TRIAL_AFTER
@@ -166,7 +167,14 @@ def advance(
     evidence = Evidence(breaker, state, telling, present, replaces, one_came_up, came_back, now)
     start = state_of(breaker, now)
     fitting = (end for starts, end, when in TRANSITIONS if start in starts and when(evidence))
-    return _enter(next(fitting, None), evidence).but(ill=len(ill))
+    return _enter(next(fitting, None), evidence).but(ill=count)
+
+
+def _left_out(snapshot: Snapshot, state: PoolState) -> int:
+    """How many that were unhealthy a partial list may be hiding."""
+    known = {each.uid for each in snapshot.instances} | removals(state).keys()
+    unlisted = sum(bool(each.symptom) for uid, each in state.records.items() if uid not in known)
+    return max(0, min(unlisted, snapshot.capacity - len(snapshot.instances) - state.never_created))
 
 
 def _points_to_the_probe(each: InstanceStatus, idle: Collection[str]) -> bool:
@@ -182,7 +190,7 @@ def _enter(end: State | None, evidence: Evidence) -> Breaker:
             return breaker.but(canary=None, trial_at=now + TRIAL_AFTER, trusted_since=None)
         case State.TRIAL:
             fit = [each for each in evidence.untried() if each.health.sick and not each.protected]
-            fit.sort(key=lambda each: (bool(each.health.launched), bool(each.record.tried)))
+            fit.sort(key=lambda i: (not i.draining, bool(i.health.launched), bool(i.record.tried)))
             return breaker.but(canary=fit[0].uid if fit else None)
         case State.VERIFYING:
             return breaker.but(trial_at=None)

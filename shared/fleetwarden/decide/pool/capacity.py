@@ -50,7 +50,7 @@ class CapacityLedger:
     unproven: int
     """Those of them that no metric shows to be at work."""
     misplaced: int
-    """New instances in a zone that is down, which will not come up."""
+    """Booting in a zone that is down, and so not about to serve."""
 
     @property
     def in_flux(self) -> bool:
@@ -156,9 +156,7 @@ def count_capacity(
         suspect=suspect,
         unproven=unproven,
         misplaced=sum(
-            each.phase is Phase.BOOTING and each.instance.zone in down
-            for each in instances
-            if each.health.launched
+            each.phase is Phase.BOOTING and each.instance.zone in down for each in instances
         ),
     )
     # Instances on their way out can hide, in the counts, new ones that are not listed yet.

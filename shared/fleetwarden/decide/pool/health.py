@@ -196,6 +196,8 @@ class _Check:
             return instance.symptom or failure
         if phase is Phase.STOPPED:
             return "it is powered off"
+        if instance.never_started and not (self.snapshot.updating or self.snapshot.can.steering):
+            longest = self.policy.grace  # The pool says that it has finished making it.
         if phase is Phase.BOOTING and self.now - (record.busy_since or self.now) >= longest:
             return f"it has been starting for over {show_duration(longest)}"
         if phase is not Phase.SERVING:

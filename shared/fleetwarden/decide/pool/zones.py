@@ -32,6 +32,7 @@ REBALANCE_FOR = 6 * HOUR
 class _Zone:
     ill: list[InstanceStatus] = field(default_factory=list)
     well: int = 0
+    unclear: int = 0
 
     @property
     def is_mostly_ill(self) -> bool:
@@ -47,6 +48,8 @@ def _by_zone(instances: Sequence[InstanceStatus]) -> dict[str, _Zone]:
             zones[name].ill.append(each)
         elif each.in_order and not each.instance.reads_unhealthy:
             zones[name].well += 1
+        else:
+            zones[name].unclear += 1
     return dict(zones)
 
 
@@ -62,11 +65,12 @@ def advance(
     if not (state.zone_outages or state.records):
         return state, []
     zones, outages, events = _by_zone(instances), {}, []
+    whole_list = len(instances) >= (state.capacity or 0)
     for name in sorted(zones.keys() | state.zone_outages.keys()):
         zone, outage = zones.get(name, _Zone()), state.zone_outages.get(name)
         if outage and not outage.back:
             outage = outage.but(ill=max(outage.ill, len(zone.ill)))
-            if why := _why_over(outage, zone, now):
+            if why := _why_over(outage, zone, whole_list, now):
                 outage = outage.but(back=now)
                 events.append(Reason(code="zone_outage_ended", text=f"zone {name}: {why}"))
         elif _has_just_failed(zone, outage, now) and _rest_is_well(zones):
@@ -84,10 +88,10 @@ def _has_just_failed(zone: _Zone, last: ZoneOutage | None, now: datetime) -> boo
     return len(lately) >= AT_LEAST and had_served and zone.is_mostly_ill
 
 
-def _why_over(outage: ZoneOutage, zone: _Zone, now: datetime) -> str | None:
+def _why_over(outage: ZoneOutage, zone: _Zone, whole_list: bool, now: datetime) -> str | None:
     if zone.well > outage.well:
         return "an instance there is healthy again, so it is back"
-    if not zone.ill:
+    if whole_list and not (zone.ill or zone.unclear):
         return "no instance there is unhealthy any more"
     if outage.ill == AT_LEAST and now - outage.since >= CHANCE_LASTS:
         return "only two instances failed, which may be chance, so they are repaired after all"
