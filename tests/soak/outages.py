@@ -71,7 +71,8 @@ def failed_zone(run, pool):
 def bad_image(run, pool):
     """It ends with a rollback."""
     pool.vms.update_model()
-    how = pool.chance.choice(("unhealthy", "unhealthy", "failed", "stuck"))
+    # A stuck creation ends only by a delete, which AKS would refuse for ever.
+    how = pool.chance.choice(("unhealthy", "failed", "stuck" if pool.recycles else "unhealthy"))
     with setting(pool.vms, "bad_image", how), _under_load(pool):
         yield
     pool.vms.update_model()

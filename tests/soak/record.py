@@ -25,8 +25,8 @@ class Moment(NamedTuple):
     blind: bool
     hidden: int
     mismatched: bool
-    at_rest: bool
-    """No operation is running or has failed, which could explain a mismatch."""
+    explained: bool
+    """An operation that runs or has failed, or overprovisioning, could explain a mismatch."""
     least: int
     least_soon: int
     floor: int
@@ -129,7 +129,8 @@ class Record:
             blind=pool.is_signal_unreadable or bool(stale and pool.signal_path == "metrics"),
             hidden=len(vms.hidden),
             mismatched=pool.is_mismatched,
-            at_rest=vms.truth().provisioning == "Succeeded",
+            explained=vms.truth().provisioning != "Succeeded"
+            or bool(pool.stray and vms.options.overprovision),
             least=pool.minimum(),
             least_soon=pool.minimum(ahead=LONGEST_BOOT),
             floor=max((each.floor for each in sure), default=0),

@@ -116,13 +116,12 @@ class Write:
 
     @property
     def unasked(self):
-        """Those it took with no request. One made in a failed zone was never in service."""
-        members, worked = self.before.members, self.record.worked
-        return [
-            uid
-            for uid in self.victims
-            if uid not in self.requested and (uid in worked or not members[uid].cut_off)
-        ]
+        """Those it took with no request. One that has never worked was never in service."""
+        return [u for u in self.victims if u in self.record.worked and u not in self.requested]
+
+    @property
+    def in_mismatch(self):
+        return all(each.mismatched and not each.explained for each in self.past)
 
     @property
     def is_trial_due(self):
@@ -243,7 +242,7 @@ def once(write):
 
 @rule
 def mismatch(write):
-    if not all(each.mismatched and each.at_rest for each in write.past):
+    if not write.in_mismatch:
         return None
     if write.doomed or write.lowered:
         return "it removed while the capacity and the list disagreed"
@@ -323,7 +322,8 @@ def minimum(write):
 @rule
 def maximum(write):
     most, size = write.pool.most + write.pool.surge, allocated(write.after)
-    over = size > max(most, allocated(write.before)) and not write.raced
+    passes_for_temporary = bool(write.pool.stray) and not write.in_mismatch
+    over = size > max(most + passes_for_temporary, allocated(write.before)) and not write.raced
     return over and f"{size} are allocated, and the maximum is {most}"
 
 
@@ -333,7 +333,7 @@ def mass_failure(write):
         return None
     past = write.record.knowable(4 * MINUTE)[1:]
     ill = sum(
-        always(past, uid, lambda m: m.ill and not is_halted(m)) for uid in write.before.members
+        always(past, uid, lambda m: m.ill and not is_halted(m)) for uid in write.record.worked
     )
     if not is_mass(ill, size := max(map(allocated, past))):
         return None
