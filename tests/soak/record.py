@@ -84,7 +84,7 @@ class Record:
         self.zone_failed = False
         self.trial = None  # the last that we took in this mass failure, and when
         self.asked_to_grow = self.launch_failed = None
-        self.upset_until = self.hindered_until = self.write_failed = START - MINUTE
+        self.upset_until = self.hindered_until = self.write_failed = START - 2 * MINUTE
         self._came = {}  # when each member was last on its way
 
     def hinder(self, until):
@@ -95,7 +95,7 @@ class Record:
         """In the minute just past."""
         until = max(self.hindered_until, self.upset_until)
         probes = self.pool.probes
-        return until > self.pool.azure.now - MINUTE or bool(probes and probes.cut_off)
+        return until >= self.pool.azure.now - MINUTE or bool(probes and probes.cut_off)
 
     @property
     def is_launching(self):

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tests.rig import MINUTE, START
-from tests.soak.record import is_mass_failure, is_well
+from tests.soak.record import allocated, is_mass_failure, is_well
 from tests.soak.setups import RULE_COOLDOWN
 
 GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * MINUTE
@@ -64,7 +64,9 @@ class Service:
     def _measure(self):
         pool, record, now = self._pool, self._record, self._record.moments[-1]
         members = now.members.values()
-        working, measured = sum(each.works for each in members), pool.measured_demand()
+        measured = pool.measured_demand()
+        # A death may take a minute to show.
+        working = sum(m.works or not (m.ill or m.out or m.parked or m.coming) for m in members)
         # With no load to tell the dead by, only health reports say that the minimum is not met.
         is_capped = not measured and any(map(is_mass_failure, record.last(GROWS_WITHIN)))
         owed = min(max(measured, now.floor, 0 if is_capped else now.least), now.ceiling)
@@ -75,12 +77,21 @@ class Service:
             needs=max(measured, now.floor, now.least),
             owed=owed,
             working=working,
-            supply=pool.supply(members),
+            supply=pool.supply(members) + self._excused(now),
             may_grow=is_ours and pool.room(members) > 0,
             hindered=record.is_hindered or pool.is_busy or self._mismatch_is_new(),
             slowed=record.launch_failed is not None,
             launching=record.is_launching,
         )
+
+    def _excused(self, now):
+        """Notices may excuse one budget's worth from measurement."""
+        named = sum(
+            not (is_well(each) or each.parked or each.coming) and bool(self._record.notices_of(uid))
+            for uid, each in now.members.items()
+            if not each.drained
+        )
+        return min(named, self._pool.budget(allocated(now)))
 
     def _mismatch_is_new(self):
         now, past = self._record.moments[-1], self._record.knowable(STANDS_STILL_FOR)
