@@ -67,6 +67,8 @@ class Service:
         measured = pool.measured_demand()
         # A death may take a minute to show.
         working = sum(m.works or not (m.ill or m.out or m.parked or m.coming) for m in members)
+        if pool.setup.sizing == "rules":
+            measured = min(measured, working + 1)  # A threshold does not say by how many.
         # With no load to tell the dead by, only health reports say that the minimum is not met.
         is_capped = not measured and any(map(is_mass_failure, record.last(GROWS_WITHIN)))
         owed = min(max(measured, now.floor, 0 if is_capped else now.least), now.ceiling)
