@@ -128,7 +128,8 @@ async def test_a_forged_or_cancelled_notice_destroys_nothing_and_is_undone(rig, 
 
 @pytest.mark.parametrize("kind", ["Reboot", "Redeploy", "Freeze"])
 async def test_event_grid_drains_then_acknowledges_and_the_instance_returns(rig, hook, kind):
-    web = rig.add(5, event_grid=True, health_extension=True, policy={"drain": {"url": hook.url}})
+    policy = {"drain": {"url": hook.url}, "signals": []}
+    web = rig.add(5, event_grid=True, health_extension=True, policy=policy)
     hook.status = 202
     event = web.schedule(kind, ["1", "2"], 15 * MINUTE)
     rig.configure(disruption=2)
@@ -438,6 +439,15 @@ class TestAnyVmCanSendANotice:
         last = (await rig.run(5))[-1]
         assert (len(set(hook.told("drain"))), web.capacity) == (2, 12)
         assert "notice_doubted" in alerts(last)
+
+    async def test_a_long_drain_for_maintenance_is_made_up_for(self, rig, hook):
+        web = rig.add(10, event_grid=True, policy={"drain": {"url": hook.url, "timeout": "1h"}})
+        hook.status = 202
+        web.schedule("Reboot", ["1", "2"], 600 * MINUTE)
+        await rig.run(8)
+        assert not rig.capacities
+        await rig.run(12)
+        assert (rig.capacities, rig.deletes) == ([12], [])
 
     async def test_a_drain_counts_until_its_cancel_is_confirmed(self, rig, hook):
         web = rig.add(10, policy={"drain": {"url": hook.url}})

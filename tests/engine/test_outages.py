@@ -126,6 +126,27 @@ class TestMeasuringDemand:
         assert (rig.deletes, "signal_doubt" in alerts(last)) == ([], True)
         assert says(last, "is impossible: it reads -1")
 
+    async def test_a_rules_long_scale_in_stops_when_load_returns(self, rig):
+        halve = {"metric": "Percentage CPU", "below": 30, "remove": "50%"}
+        policy = {"signals": [], "rules": [RULE | {"window": "20m"}, halve], "disruption": 1}
+        web = rig.add(16, needs=6, policy=policy, delete_time=2 * MINUTE)
+        await rig.run(3)
+        web.demand = 14
+        await rig.run(4)
+        removed = len(rig.deletes)
+        await rig.run(8)
+        assert 0 < removed == len(rig.deletes)
+
+    async def test_failed_launches_hide_no_mass_failure_under_a_notice(self, rig):
+        web = await watched(rig, 4, event_grid=True, policy={"signals": []})
+        web.schedule("Reboot", ["0"], 2000 * MINUTE)
+        web.bad_image = "unhealthy"
+        await rig.ask("scale", instances=8)
+        await rig.run(12)
+        await rig.ask("scale", instances=4)
+        await rig.run(30)
+        assert len(web.vms) == 4
+
     async def test_a_set_that_halved_just_before_the_first_pass_soon_scales_in(self, rig):
         web = rig.add(20, needs=4)
         rig.azure.advance(20 * MINUTE)

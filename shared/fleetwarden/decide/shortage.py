@@ -64,6 +64,6 @@ def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list
         causes.append(f"{starting} are still starting; if that is slow, see their boot diagnostics")
     if ill := sum(each.is_ill for each in pool.instances):
         causes.append(f"{ill} are unhealthy")
-    if drained := sum(each.draining for each in pool.instances):
+    if drained := sum(each.may_be_drained for each in pool.instances):
         causes.append(f"{drained} are drained")
     return causes[:MAX_CAUSES] or ["demand has risen again, and more are being added"]

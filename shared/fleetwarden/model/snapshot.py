@@ -87,6 +87,11 @@ class Instance:
         return bool(warm_up and self.created and now - self.created < warm_up)
 
     @property
+    def is_up(self) -> bool:
+        """A node that someone has cordoned, or that we cannot match, still runs its pods."""
+        return self.phase is Phase.SERVING or (self.phase is Phase.UNKNOWN and bool(self.health))
+
+    @property
     def is_off(self) -> bool:
         return self.phase in (Phase.FAILED, Phase.STOPPED, Phase.DEALLOCATED)
 

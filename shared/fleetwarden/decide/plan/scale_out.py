@@ -15,23 +15,20 @@ from fleetwarden.model.capabilities import Removal
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.units import MINUTE
 
 MAX_STARTS_A_PASS = 20
 """Each is a call of its own, and all must be sent within a minute of deciding."""
+
+MAINTENANCE_WAITED_FOR = 8 * MINUTE
+"""An instance that is drained or rebooting is usually back before a new one could boot."""
 
 _IDLE = (Phase.SICK, Phase.REPAIRING, Phase.LEAVING, Phase.FAILED, Phase.STOPPED, Phase.DELETING)
 
 
 def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     snapshot, ledger = pool.snapshot, pool.ledger
-    request = pool.state.overrides.size
-    # A request is not held to a mass failure's cap, unless the suspects are seen to work.
-    asked = sizing.bounds[0] if request and request.floor else 0
-    needed, size = max(
-        (sizing.scale_out_to, ledger.size),
-        (asked, ledger.size - ledger.unproven),
-        key=lambda pair: pair[0] - pair[1],
-    )
+    needed, size = max(_needs(pool, sizing), key=lambda pair: pair[0] - pair[1])
     short = needed - size
     if short <= 0 or snapshot.can.steering or not guard.is_ours(Purpose.SCALE_OUT):
         return
@@ -53,6 +50,21 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         yield Reason(code="extra_instances", text=text)
     elif not guard.admit(Add(count)):
         yield growing
+
+
+def _needs(pool: PoolStatus, sizing: Sizing) -> Iterator[tuple[int, int]]:
+    """Each size that is needed, with how many count towards it."""
+    size, request, shortage = pool.ledger.size, pool.state.overrides.size, pool.state.shortage
+    yield sizing.scale_out_to, size
+    if request and request.floor:  # A mass failure's cap does not bind a request.
+        yield sizing.bounds[0], size - pool.ledger.unproven
+    saturated = any(each.pegged for each in sizing.answers)
+    if shortage and (saturated or pool.now - shortage.since >= MAINTENANCE_WAITED_FOR):
+        away = sum(
+            each.may_be_drained or (each.instance.reads_unhealthy and not each.record.symptom)
+            for each in pool.having(Phase.SERVING)
+        )
+        yield min(sizing.scale_out_to, max(sizing.demand, sizing.bounds[0])), size - away
 
 
 def is_at_azures_limit(pool: PoolStatus) -> bool:

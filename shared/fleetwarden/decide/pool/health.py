@@ -190,14 +190,12 @@ class _Check:
     def _symptom(
         self, instance: Instance, record: InstanceRecord, reported: bool, new: bool
     ) -> str | None:
-        phase, longest = instance.phase, max(self.policy.grace, STUCK_AFTER)
+        phase, longest = instance.phase, self._longest_start(instance)
         if phase is Phase.FAILED or (new and instance.failed and phase is Phase.DEALLOCATED):
             failure = "it failed to come up" if new else "it failed and is not running"
             return instance.symptom or failure
         if phase is Phase.STOPPED:
             return "it is powered off"
-        if instance.never_started and not (self.snapshot.updating or self.snapshot.can.steering):
-            longest = self.policy.grace  # The pool says that it has finished making it.
         if phase is Phase.BOOTING and self.now - (record.busy_since or self.now) >= longest:
             return f"it has been starting for over {show_duration(longest)}"
         if phase is not Phase.SERVING:
@@ -213,6 +211,12 @@ class _Check:
                 return "it has never reported its health"
         silent = reported and instance.health is None
         return "it has stopped reporting its health" if silent else None
+
+    def _longest_start(self, instance: Instance) -> timedelta:
+        """Less for a machine that has not joined, once its pool says that it is made."""
+        snapshot, grace = self.snapshot, self.policy.grace
+        unjoined = instance.never_started and not (instance.created or snapshot.can.steering)
+        return grace if unjoined and not snapshot.updating else max(grace, STUCK_AFTER)
 
     @cached_property
     def _reports_expected(self) -> bool:

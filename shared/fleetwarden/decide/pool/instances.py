@@ -71,6 +71,10 @@ class InstanceStatus(NamedTuple):
         return self.activity in (Activity.DRAINING, Activity.DRAINED)
 
     @property
+    def may_be_drained(self) -> bool:
+        return self.draining or self.activity is Activity.RESTORING
+
+    @property
     def running(self) -> bool:
         """It takes traffic, though it may be about to go."""
         return self.phase in (Phase.SERVING, Phase.LEAVING)

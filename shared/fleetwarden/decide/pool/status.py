@@ -72,7 +72,7 @@ class PoolStatus:
             each.uid in self.workload.working
             or not (each.record.symptom or each.health.launched or each.instance.reads_unhealthy)
             for each in self.instances
-            if each.instance.phase is Phase.SERVING and not (each.disrupted or each.draining)
+            if each.instance.is_up and not (each.disrupted or each.may_be_drained)
         )
 
     @cached_property
@@ -109,7 +109,9 @@ class PoolStatus:
     @cached_property
     def _readings(self) -> tuple[int, set[str]]:
         """How many instances are running, and which of them read as unhealthy."""
-        running = [each for each in self.snapshot.instances if each.phase is Phase.SERVING]
+        failed_launches = self.workload.idle & self.state.launching.keys()
+        listed = (each for each in self.snapshot.instances if each.uid not in failed_launches)
+        running = [each for each in listed if each.phase is Phase.SERVING]
         return len(running), {each.uid for each in running if each.reads_unhealthy}
 
     def with_records(self, changed: Mapping[str, InstanceRecord]) -> Self:

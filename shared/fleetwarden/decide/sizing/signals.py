@@ -228,8 +228,9 @@ def note_count(pool: PoolStatus) -> PoolState:
         for each in started
     )
     least = len(started) - unwell
-    # One that the list leaves out may be reporting all the same.
-    off = ledger.counts[Phase.STOPPED] + ledger.counts[Phase.FAILED]
+    # One that the list leaves out, or whose app never started, may be reporting all the same.
+    failed = sum(not each.instance.never_started for each in pool.having(Phase.FAILED))
+    off = ledger.counts[Phase.STOPPED] + failed
     most = ledger.allocated + ledger.pending - off
     history = [each for each in state.instance_counts if each.since <= now]
     if not history:  # With no record, the newest instances may not be in the metrics yet.

@@ -39,6 +39,7 @@ LONGEST_GROWTH = 15 * MINUTE
 class Stepper:
     book: Rulebook
     values: Sequence[float | None]
+    newest: Sequence[float | None]
     doubted: bool
     state: PoolState
     count: int
@@ -98,6 +99,8 @@ class Stepper:
             goal = min(self.bounds[1], step.goal)
         else:
             goal = self.book.first_safe(self.values, self.count, max(self.bounds[0], step.goal))
+            # Azure's step is over at once. Ours may last, and a window is slow to show new load.
+            goal = self.book.first_safe(self.newest, self.count, goal)
         overtaken = goal <= step.start if step.grows else goal >= step.start
         if overtaken or (not step.grows and (outside_change > 0 or self.count > step.start)):
             return self._given_up(step)
@@ -160,6 +163,7 @@ def apply_rules(
     stepper = Stepper(
         book,
         measured.values,
+        measured.newest,
         doubted=measured.doubted or counts.after_outage,
         state=state,
         count=count,

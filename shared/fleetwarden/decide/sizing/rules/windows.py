@@ -23,6 +23,8 @@ RECENT = 15 * MINUTE
 class Measured:
     values: list[float | None]
     """For each trigger. None if its metric cannot be read."""
+    newest: list[float | None]
+    """The same, from the newest point alone."""
     doubted: bool
     reasons: list[Reason]
     memory: RuleMemory
@@ -42,6 +44,7 @@ def measure(
     as_signals = policy.but(signals=(*policy.signals, *(rule.signal for rule in policy.rules)))
     known = state.but(doubt_since=memory.doubt_since)
     values: list[float | None] = []
+    newest: list[float | None] = []
     reasons, coverage, doubted = [], {}, False
     for trigger in triggers:
         rule, source = trigger.rule, trigger.rule.source
@@ -57,15 +60,17 @@ def measure(
         doubted |= trust.doubted
         if missing(recent, now) or trust.reason.code == "signal_idle":
             values.append(None)
+            newest.append(None)
             continue
         windows = _windows(rule, _as_reading(depths[source]) if rule.queue else reading, now)
         values.append(_value(trigger, windows, memory, count))
+        newest.append(trigger.measure([windows[0].points[-1].value]))
         if not trust.doubted and (thin := _thinness(rule, windows[-1])):
             reasons.append(thin)
     doubt_since = (memory.doubt_since or now) if doubted else None
     memory = memory.but(depths=depths, coverage=coverage, doubt_since=doubt_since)
     doubted |= any(reason.code == "window_filling" for reason in reasons)
-    return Measured(values, doubted, list(dict.fromkeys(reasons)), memory)
+    return Measured(values, newest, doubted, list(dict.fromkeys(reasons)), memory)
 
 
 def _depths(
