@@ -467,7 +467,7 @@ class TestAnyVmCanSendANotice:
         web.break_vm("9")
         last = (await rig.run(4))[-1]
         assert (rig.repairs, web.capacity >= 14) == ([("restart", "9")], True)
-        assert "notice_doubted" in alerts(last)
+        assert ("notice_doubted" in alerts(last)) is not trusted
 
     async def test_a_vm_cannot_call_off_what_event_grid_has_said(self, rig, hook):
         web = rig.add(10, event_grid=True, policy={"drain": {"url": hook.url}})

@@ -216,6 +216,15 @@ async def test_a_shortage_is_told_whatever_its_cause(rig, receiver, told, reques
     assert cause in detail
 
 
+async def test_a_signal_that_blinks_does_not_restart_a_shortage(rig, told):
+    rig.add(4, needs=6, policy=SMALL)
+    await told(10)
+    rig.azure.inject(Fault(path="metrics"))
+    await told()
+    rig.azure.faults.clear()
+    assert ("short_of_capacity", "started") in await told(6)
+
+
 async def test_keeping_up_with_a_long_rise_is_no_shortage(rig, told):
     web = rig.add(20)
     for minute in range(40):

@@ -85,6 +85,22 @@ class TestMeasuringDemand:
         assert rig.capacities == [24]
         assert not any("shortage" in codes(each) for each in reports)
 
+    async def test_new_vms_set_up_makes_no_falsely_alarmed_vm_look_idle(self, rig):
+        web = await watched(rig, 20, needs=13, policy={"instances": {"min": 20, "max": 60}})
+        web.false_alarm, web.boot_cpu = True, 100
+        await rig.run(28)
+        assert rig.capacities == [24]
+
+    @pytest.mark.parametrize("idle", [False, True])
+    async def test_vms_that_hung_before_the_first_pass_do_not_outlive_the_healthy(self, rig, idle):
+        web = rig.add(20, needs=5, health_extension=True)
+        web.idle_vms_report = idle
+        for vm in web.vms[:14]:
+            web.break_vm(vm.instance_id, None, "silent")
+        rig.azure.advance(30 * MINUTE)
+        last = (await rig.run(28))[-1]
+        assert (len(web.serving) >= 6, last.counts["sick"]) == (True, 14)
+
     async def test_a_request_makes_up_once_for_those_of_which_nothing_can_be_told(self, rig):
         web = await watched(rig, 20, policy={"signals": []})
         rig.azure.inject(Fault(path="metrics"))
@@ -209,6 +225,16 @@ class TestNothingFreezesGrowth:
         await rig.run(5 if most > 10 else 10)
         assert len(web.serving) == 10
 
+    @pytest.mark.parametrize(("image", "warm_up"), [("stuck", "0s"), ("unhealthy", "1h")])
+    async def test_after_a_rollback_overdue_vms_are_not_waited_for(self, rig, image, warm_up):
+        web = await watched(rig, 4, policy={"warm_up": warm_up})
+        web.bad_image, web.demand = image, load(6)
+        await rig.run(15)
+        web.bad_image = None
+        web.update_model()
+        await rig.run(6)
+        assert len(web.serving) == 6
+
     async def test_warm_up_outlasts_the_repair_grace(self, rig):
         web = await watched(rig, 4, policy=LADDER | {"warm_up": "1h"})
         web.healthy_after, web.demand = 50 * MINUTE, load(6)
@@ -273,6 +299,27 @@ class TestZones:
         assert not rig.repairs
         await rig.run(2)
         assert rig.repairs == [("restart", "0")]
+
+    async def test_one_healthy_reading_does_not_end_it(self, rig):
+        web = await watched(rig, 12, zones=("1", "2", "3"))
+        web.fail_zone("1")
+        await rig.run(15)
+        web.vm("0").health = "healthy"
+        await rig.once()
+        web.vm("0").health = None
+        last = (await rig.run(25))[-1]
+        assert (rig.repairs, alerts(last)) == ([], {"zone_outage"})
+
+    async def test_it_is_recognised_after_it_took_the_whole_pool_down(self, rig):
+        web = await watched(
+            rig, 12, zones=("1", "2", "3"), policy={"instances": {"min": 2, "max": 12}}
+        )
+        await rig.ask("pause", only="repair", ttl="40m")
+        web.fail_zone("1")
+        web.false_alarm = True
+        await rig.run(35)
+        web.false_alarm = False
+        assert ("zone_outage" in alerts((await rig.run(15))[-1]), rig.repairs) == (True, [])
 
     async def test_two_that_fail_together_may_be_chance_and_are_repaired_in_the_end(self, rig):
         web = await watched(

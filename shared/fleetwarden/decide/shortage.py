@@ -14,7 +14,7 @@ MAX_CAUSES = 3
 
 CAUSES = (
     *("paused", "halted", "other_owner", "owner_unknown", "fixed_size", "start_held"),
-    *("launch_failing", "never_joined", "backoff_quota", "backoff_allocation", "backoff_refused"),
+    *("backoff_quota", "backoff_allocation", "launch_failing", "never_joined", "backoff_refused"),
     *("backoff_denied", "backoff_not_found", "backoff_conflict", "backoff_throttled"),
     *("backoff_unknown", "pool_stuck", "operation_stuck", "zone_outage", "mass_failure"),
     *("azure_limit", "no_room", "none_to_start", "at_maximum", "mismatch", "cooldown"),
@@ -26,11 +26,11 @@ CAUSES = (
 
 def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     """A pool that keeps up with a rise is always a little behind it, and that is no shortage."""
-    last, working, needed = pool.state.shortage, pool.working, _needed(sizing)
+    last, working, needed = pool.state.shortage, pool.working, _needed(pool, sizing)
     if working >= needed:
         return None
     if last and pool.now - last.since >= ALERT_AFTER:
-        return last
+        return last.but(needed=needed)
     if last and (working < last.needed or any(each.pegged for each in sizing.answers)):
         return last.but(needed=min(last.needed, needed))
     return Shortage(since=pool.now, needed=needed)
@@ -43,13 +43,15 @@ def describe(
         return []
     text = (
         f"short since {show_time(shortage.since)}: {pool.working} instances are at work, and "
-        f"{_needed(sizing)} are needed. Cause: {'; '.join(_causes(pool, sizing, reasons))}"
+        f"{_needed(pool, sizing)} are needed. Cause: {'; '.join(_causes(pool, sizing, reasons))}"
     )
     return [Reason(code="shortage", text=text, alert=True)]
 
 
-def _needed(sizing: Sizing) -> int:
-    return max(sizing.demand, sizing.bounds[0])
+def _needed(pool: PoolStatus, sizing: Sizing) -> int:
+    """A signal that cannot be read is no news that demand has fallen."""
+    last = pool.state.shortage
+    return max(sizing.demand, sizing.bounds[0], last.needed if last and sizing.doubted else 0)
 
 
 def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list[str]:
@@ -60,6 +62,8 @@ def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list
     if pool.policy.mode == "observe":
         causes.insert(0, "the pool is in observe mode, so nothing is changed")
     ledger = pool.ledger
+    if ledger.unproven:
+        causes.insert(0, f"{ledger.unproven} unhealthy ones may be at work, but no metric shows it")
     if starting := ledger.pending + ledger.counts[Phase.BOOTING]:
         causes.append(f"{starting} are still starting; if that is slow, see their boot diagnostics")
     if ill := sum(each.is_ill for each in pool.instances):

@@ -34,7 +34,7 @@ class Coverage(Value):
 class Shortage(Value):
     since: Time
     needed: int
-    """The least that was needed since then."""
+    """The least that was needed since then or, once it alerts, what was last needed."""
 
 
 class RuleStep(Value):

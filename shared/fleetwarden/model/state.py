@@ -151,6 +151,7 @@ class PoolState(StoredValue):
     """The last capacity that the list bore out."""
     model: str | None = None
     """As last read."""
+    model_changed: Time | None = None
     watched_since: Time | None = None
     """Since when passes have run with no long gap."""
     never_created: int = Field(default=0, alias="unborn")

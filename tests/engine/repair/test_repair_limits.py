@@ -102,7 +102,7 @@ async def test_azures_own_step_is_not_mistaken_for_silence(rig):
     await rig.once()
     web.break_vm("0", "reimage")
     await rig.run(15)
-    assert not rig.azure.writes
+    assert (rig.repairs, rig.deletes) == ([], [])
 
 
 async def test_what_azure_fails_to_cure_is_made_up_for_with_an_alert(rig):

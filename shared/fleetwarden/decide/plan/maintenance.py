@@ -42,7 +42,12 @@ def plan_unavoidable(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reas
         if event.type.is_final or notice.acknowledged or (event.trusted and (begun or due)):
             guard.admit(Maintenance(Purpose.EVICTION, active, targets, event.type.is_final))
     yield from sorted(reasons, key=lambda each: not each.alert)[:MAX_EXPLAINED]
-    doubted = {each.uid for active in pool.active_events for each in active.doubted}
+    doubted = {
+        each.uid
+        for active in pool.active_events
+        for each in active.doubted
+        if active.notice.event.type.is_final or not active.notice.event.trusted
+    }
     if doubted and guard.is_ours(Purpose.EVICTION):
         text = (
             f"Azure's reads do not bear out a notice for {len(doubted)} more instances, so they "

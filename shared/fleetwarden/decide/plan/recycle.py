@@ -76,7 +76,8 @@ def _due(pool: PoolStatus) -> dict[str, str]:
 def _out_of_balance(pool: PoolStatus) -> dict[str, str]:
     """After a zone's outage. We cannot choose a zone, but Azure fills the emptiest first."""
     state = pool.state
-    if zones.down(state) or not (back := zones.to_rebalance(state, pool.now)):
+    back = zones.to_rebalance(state, pool.now)
+    if zones.down(state) or not (back and pool.policy.repair.enabled):
         return {}
     why = f"zone {', '.join(sorted(back))} is back, and has less than its share"
     if retiring := [each.uid for each in pool.instances if each.record.retiring]:

@@ -11,6 +11,7 @@ from fleetwarden.decide.plan.repair import MAX_EXPLAINED
 from fleetwarden.decide.pool import backoff
 from fleetwarden.decide.pool.instances import Activity, InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.pool.workload import unreported
 from fleetwarden.decide.proposals import Disruption, LowerCount, Purpose
 from fleetwarden.decide.sizing.targets import Sizing, scale_in_target
 from fleetwarden.model.capabilities import Removal
@@ -109,7 +110,7 @@ def _candidates(
     target: int,
     passed_over: Collection[str],
 ) -> list[InstanceStatus]:
-    """The unhealthy first. Then those already draining, so that a choice is not undone."""
+    """First those not known to be well. Then those draining, so that a choice is not undone."""
     steered = pool.snapshot.can.steering  # An agent's job cannot be moved, only waited for.
     free = [
         each
@@ -119,12 +120,13 @@ def _candidates(
         if each.uid not in pool.in_zone_outage
         if each.draining or not (steered and each.instance.working)
     ]
-    unhealthy = [each.instance for each in free if not each.healthy]
+    well = {each.uid for each in serving if each.healthy} - unreported(pool.snapshot)
+    unhealthy = [each.instance for each in free if each.uid not in well]
     chosen = choose(rule, unhealthy, [each.instance for each in serving], count)
-    members = [each.instance for each in serving if each.healthy]
+    members = [each.instance for each in serving if each.uid in well]
     count = len(chosen) + min(count - len(chosen), len(members) - target)
     for draining in True, False:
-        group = [each.instance for each in free if each.healthy and each.draining == draining]
+        group = [each.instance for each in free if each.uid in well and each.draining == draining]
         chosen += choose(rule, group, members, count - len(chosen))
         members = [each for each in members if each not in chosen]
     return [pool.by_uid[each.uid] for each in chosen]

@@ -37,18 +37,27 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         yield Reason(code="unconfirmed", text=text)
         return
 
-    count = yield from _within_limits(pool, max(short, ledger.least_growth))
+    count = yield from _within_limits(pool, short)
     count = yield from _within_backoffs(pool, count)
     text = f"it needs {needed} and has {size} serving or on the way"
     growing = Reason(code="grow", text=text)
-    if count < ledger.least_growth:
+    if count <= 0:
         yield Reason(code="short", text=f"{short} short")
+    elif (
+        ledger.least_growth > min(pool.room, snapshot.limit - ledger.requested)
+        and ledger.write_above
+    ):
+        text = (
+            f"{short} short, but in a mismatch the capacity must go above {ledger.write_above}, "
+            "the last that the list bore out, and the limits do not allow that"
+        )
+        yield Reason(code="no_room", text=text, alert=True)
     elif snapshot.can.removal is Removal.DEALLOCATE:
         yield from _start(pool, guard, count, growing)
     elif ledger.capacity_after(count) < ledger.requested + ledger.overprovisioned:
         text = f"{short} short, but {ledger.overprovisioned} spares are still listed"
         yield Reason(code="extra_instances", text=text)
-    elif not guard.admit(Add(count)):
+    elif not guard.admit(Add(max(count, ledger.least_growth))):
         yield growing
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from fleetwarden.decide.pool import zones
+from fleetwarden.decide.pool import launches, zones
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import READ_LAG, TAKEN, UNANSWERED, removals, unseen_growth
 from fleetwarden.decide.pool.workload import Workload
@@ -49,8 +49,8 @@ class CapacityLedger:
     """Sick instances that are not made up for, because the breaker is open."""
     unproven: int
     """Those of them that no metric shows to be at work."""
-    misplaced: int
-    """Booting in a zone that is down, and so not about to serve."""
+    hopeless: int
+    """Booting, but in a zone that is down, or overdue and of a model that has been replaced."""
 
     @property
     def in_flux(self) -> bool:
@@ -76,7 +76,7 @@ class CapacityLedger:
     def size(self) -> int:
         """Instances that are serving, or may soon be."""
         listed = sum(self.counts[phase] for phase in (Phase.SERVING, Phase.BOOTING, Phase.UNKNOWN))
-        return max(0, listed + self.suspect + self.pending - self.overprovisioned - self.misplaced)
+        return max(0, listed + self.suspect + self.pending - self.overprovisioned - self.hopeless)
 
     def room(self, limits: Limits) -> int:
         """How many more instances fit under the maximum and its surge."""
@@ -138,7 +138,6 @@ def count_capacity(
     suspect, unproven = _suspects(state, ill, workload)
     # With repair off, only demand or the minimum replaces a sick instance.
     replaces = policy.repair.enabled or policy.signals or policy.rules
-    down = zones.down(state)
     evicted = sum(
         each.phase is Phase.DELETING and each.uid in under_notice and each.uid not in removing
         for each in instances
@@ -155,9 +154,7 @@ def count_capacity(
         lost=(len(ill) if replaces else 0) + counts[Phase.LEAVING] + evicted,
         suspect=suspect,
         unproven=unproven,
-        misplaced=sum(
-            each.phase is Phase.BOOTING and each.instance.zone in down for each in instances
-        ),
+        hopeless=sum(_is_hopeless(each, policy, state, now) for each in instances),
     )
     # Instances on their way out can hide, in the counts, new ones that are not listed yet.
     if growths and (removing or ledger.deleting) and not growth_failed:
@@ -166,6 +163,15 @@ def count_capacity(
             hidden = max(0, latest.action.size - ledger.size)
             return replace(ledger, pending=ledger.pending + hidden)
     return ledger
+
+
+def _is_hopeless(each: InstanceStatus, policy: Policy, state: PoolState, now: datetime) -> bool:
+    if each.phase is not Phase.BOOTING:
+        return False
+    overdue = now - (each.health.launched or now) >= policy.repair.grace
+    return each.instance.zone in zones.down(state) or (
+        overdue and launches.is_outdated(each, state)
+    )
 
 
 def _suspects(state: PoolState, ill: list[InstanceStatus], workload: Workload) -> tuple[int, int]:
@@ -180,7 +186,10 @@ def _suspects(state: PoolState, ill: list[InstanceStatus], workload: Workload) -
         if not (each.uid in workload.working or each.uid in workload.idle)
         if not (each.instance.is_off or each.instance.zone in down)
     ]
-    suspect = max(0, min(len(ill) - breaker.make_up, working + len(unknown)))
+    failed_launches = sum(
+        bool(i.health.launched and (i.instance.is_off or i.uid in workload.idle)) for i in ill
+    )
+    suspect = max(0, min(len(ill) - failed_launches - breaker.make_up, working + len(unknown)))
     # Under a broken probe, those that we add look unhealthy too, and must not be added for again.
     added = sum(bool(each.health.launched) for each in unknown)
     return suspect, max(0, suspect - working - added)

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fleetwarden.decide.pool.operations import STUCK_AFTER, removals, repairs_under_way
+from fleetwarden.decide.pool.workload import Workload
 from fleetwarden.model.instance_state import NO_RECORD, InstanceRecord
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reading import SETTLING
@@ -30,6 +31,7 @@ MASS_OVER_SHARE = 0.4
 BALANCER_GRACE = 8 * MINUTE
 """A load balancer's readings can be this old, and so from before a repair."""
 _NOTHING_KNOWN = PoolState()
+_NO_SIGN_OF_LIFE = "it reports no health, and does no work"
 
 
 class Condition(Enum):
@@ -67,12 +69,12 @@ def assess_health(
     snapshot: Snapshot,
     state: PoolState,
     excused: set[str],
-    idle: Collection[str],
+    workload: Workload,
     now: datetime,
 ) -> tuple[PoolState, dict[str, Assessment]]:
     """By uid. `excused` instances are being stopped by Azure or by a person."""
     repairing = repairs_under_way(state, now)
-    check = _Check(policy, snapshot, state, excused, idle, repairing, removals(state), now)
+    check = _Check(policy, snapshot, state, excused, workload, repairing, removals(state), now)
     # What we know of an instance must outlast a list that skips it.
     known = state if len(snapshot.instances) < snapshot.capacity else _NOTHING_KNOWN
     records, health = dict(known.records), {}
@@ -120,7 +122,7 @@ class _Check:
     snapshot: Snapshot
     state: PoolState
     excused: set[str]
-    idle: Collection[str]
+    workload: Workload
     repairing: set[str]
     leaving: Collection[str]
     now: datetime
@@ -162,7 +164,7 @@ class _Check:
         overdue = lasted >= min(wait, MAKE_UP_WITHIN) and not in_grace
         # The metrics of one that has only just started may be from before that.
         measured_after = SETTLING + MINUTE if in_grace else MINUTE
-        shown = uid in self.idle and not launched and lasted >= measured_after
+        shown = uid in self.workload.idle and not launched and lasted >= measured_after
         down = record.down or sick or (uid not in self.repairing and (overdue or shown))
         waiting = Condition.VERIFYING if down else Condition.SUSPECT
         health = Assessment(
@@ -209,8 +211,15 @@ class _Check:
                 return "it failed to come up"
             if instance.health is None and self._reports_expected:
                 return "it has never reported its health"
-        silent = reported and instance.health is None
-        return "it has stopped reporting its health" if silent else None
+        return self._silence(instance, record, reported) if instance.health is None else None
+
+    def _silence(self, instance: Instance, record: InstanceRecord, reported: bool) -> str | None:
+        """One that has never reported may only lack the extension, so its metrics decide."""
+        if reported:
+            return "it has stopped reporting its health"
+        known = record.symptom == _NO_SIGN_OF_LIFE and instance.uid not in self.workload.working
+        idle = instance.uid in self.workload.idle and self._reports_expected and not instance.probe
+        return _NO_SIGN_OF_LIFE if known or idle else None
 
     def _longest_start(self, instance: Instance) -> timedelta:
         """Less for a machine that has not joined, once its pool says that it is made."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from fleetwarden.decide.pool.backoff import LONGEST_TO_GROW, wait_after
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import removals
+from fleetwarden.model.failure import Cause
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Health, Phase, Snapshot
 from fleetwarden.model.state import Overrides, PoolState
@@ -34,15 +35,29 @@ def count_failures(
 
     # Under a broken probe, every launch would look like a failure.
     judged = (each for each in instances if not state.breaker or each.uid in idle)
-    if not any(i.health.launched and just_failed(i) and not i.instance.outdated for i in judged):
+    failed = [
+        i for i in judged if i.health.launched and just_failed(i) and not is_outdated(i, state)
+    ]
+    # Where Azure had no capacity, the back-off already waits, and the image is not at fault.
+    held = state.backoffs.get("grow")
+    unallocated = held and held.failure.cause is Cause.ALLOCATION
+    if not any(not (unallocated and each.instance.is_off) for each in failed):
         return state
     return state.but(failed_launches=state.failed_launches + 1, launch_failed=now)
 
 
-def forgive(state: PoolState, snapshot: Snapshot, fleet: Overrides) -> PoolState:
+def is_outdated(new: InstanceStatus, state: PoolState) -> bool:
+    """Whether it has not come up, and is of an earlier model."""
+    launched, changed = new.health.launched, state.model_changed
+    return bool(launched and changed and (new.instance.created or launched) < changed - MINUTE)
+
+
+def forgive(state: PoolState, snapshot: Snapshot, fleet: Overrides, now: datetime) -> PoolState:
     """A new model, or a person's `resume` or `scale`, suggests that the cause has been mended."""
     changed = snapshot.model and state.model and snapshot.model != state.model
-    state = state.but(model=snapshot.model or state.model)
+    state = state.but(
+        model=snapshot.model or state.model, model_changed=now if changed else state.model_changed
+    )
     if not (failed := state.launch_failed):
         return state
     asked = (

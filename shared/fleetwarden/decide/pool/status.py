@@ -143,7 +143,7 @@ def assess(
     excused = scheduled_events.excused(events, now) | stopped
     under_notice = scheduled_events.to_be_removed(events)
     load = workload.measure(policy, snapshot, state, now)
-    state, health = assess_health(policy, snapshot, state, excused, load.idle, now)
+    state, health = assess_health(policy, snapshot, state, excused, load, now)
     instances = statuses(policy, snapshot, state, health, under_notice, now)
     state, zones_back = zones.advance(state, instances, now)
     in_outage = zones.affected(state, instances, now)
@@ -154,8 +154,8 @@ def assess(
     closed = Reason(code="mass_failure_ended", text="most instances are healthy again")
     recovered = [closed] if before.breaker and not state.breaker else []
     elsewhere = [each for each in instances if each.uid not in in_outage]
+    state = launches.forgive(state, snapshot, fleet, now)
     state = launches.count_failures(before, state, elsewhere, came_up, load.idle, now)
-    state = launches.forgive(state, snapshot, fleet)
     ledger = count_capacity(policy, snapshot, state, instances, under_notice, load, now)
 
     standing, expired = overrides.refresh(state.overrides, policy, instances, ledger, now)

@@ -13,15 +13,17 @@ from typing import NamedTuple
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reading import Point, Reading
 from fleetwarden.model.sizing_state import Coverage
-from fleetwarden.model.snapshot import Instance, Phase, Snapshot
+from fleetwarden.model.snapshot import Health, Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE
 
 IDLE_SHARE = 0.4
 """An instance is idle with under this share of the CPU that its healthy peers use."""
-LEAST_CPU = 10
+LEAST_CPU = 5
 """In percent. Below this, work cannot be told from idling."""
 FRESH_FOR = 6 * MINUTE
+SETTING_UP_FOR = 10 * MINUTE
+"""The CPU of an instance this young may be that of its own set-up."""
 
 
 class Workload(NamedTuple):
@@ -39,7 +41,7 @@ def wants_each_instance(
     if snapshot.can.steering:
         return False
     on = [each for each in snapshot.instances if not each.is_off]
-    if any(_looks_unhealthy(each, state) for each in on):
+    if _in_doubt(on, snapshot, state):
         return True
     started = sum(
         each.phase is Phase.SERVING
@@ -53,24 +55,38 @@ def wants_each_instance(
 
 def measure(policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime) -> Workload:
     running = [each for each in snapshot.instances if each.phase is Phase.SERVING]
-    if not (ill := {each.uid for each in running if _looks_unhealthy(each, state)}):
+    if not (ill := _in_doubt(running, snapshot, state)):
         return Workload()
     if snapshot.can.steering:  # Its service gives no job to an agent that it cannot reach.
         working = ill & {each.uid for each in running if each.working}
         return Workload(frozenset(ill - working), frozenset(working))
     well = {each.uid for each in running} - ill
     if snapshot.cpu and snapshot.cpu.by_instance:
-        return _by_cpu(snapshot.cpu.by_instance, ill, well - state.launching.keys(), now)
+        young = {i.uid for i in running if i.is_warming(SETTING_UP_FOR, now)} | {*state.launching}
+        return _by_cpu(snapshot.cpu.by_instance, ill, well - state.launching.keys(), young, now)
     counts = list(_reporters(policy, snapshot, state, now))
     return Workload(frozenset(ill)) if counts and max(counts) == len(well) > 0 else Workload()
 
 
-def _looks_unhealthy(instance: Instance, state: PoolState) -> bool:
-    return instance.reads_unhealthy or bool(state.record(instance.uid).symptom)
+def _in_doubt(instances: Sequence[Instance], snapshot: Snapshot, state: PoolState) -> set[str]:
+    ill = {i.uid for i in instances if i.reads_unhealthy or state.record(i.uid).symptom}
+    return ill | (unreported(snapshot) - state.launching.keys())
+
+
+def unreported(snapshot: Snapshot) -> set[str]:
+    """Running, with no word of their health though others give it: hung, or with no extension."""
+    if not (snapshot.health_source and any(i.health is Health.HEALTHY for i in snapshot.instances)):
+        return set()
+    running = (each for each in snapshot.instances if each.phase is Phase.SERVING)
+    return {each.uid for each in running if each.health is None and each.probe is None}
 
 
 def _by_cpu(
-    series: Mapping[str, Sequence[Point]], ill: set[str], well: set[str], now: datetime
+    series: Mapping[str, Sequence[Point]],
+    ill: set[str],
+    well: set[str],
+    young: set[str],
+    now: datetime,
 ) -> Workload:
     newest = [series[uid][-1].start for uid in well or ill if series.get(uid)]
     if not newest or now - (minute := sorted(newest)[len(newest) // 2]) > FRESH_FOR:
@@ -81,8 +97,9 @@ def _by_cpu(
         for uid in ill | well
         if (values := [p.value for p in series.get(uid, ()) if p.start >= minute - MINUTE])
     }
-    peers = [cpu[uid] for uid in well & cpu.keys()]
-    usual = median(peers) if peers else max(cpu.values())
+    busiest = max((cpu[uid] for uid in (ill - young) & cpu.keys()), default=0)
+    peers = (well - young) & cpu.keys() or (well & cpu.keys() if busiest < LEAST_CPU else set())
+    usual = median(cpu[uid] for uid in peers) if peers else busiest
     if usual < LEAST_CPU:
         return Workload(frozenset(ill - cpu.keys()))
     working = {uid for uid in ill if cpu.get(uid, 0) >= IDLE_SHARE * usual}

@@ -68,33 +68,44 @@ def advance(
     whole_list = len(instances) >= (state.capacity or 0)
     for name in sorted(zones.keys() | state.zone_outages.keys()):
         zone, outage = zones.get(name, _Zone()), state.zone_outages.get(name)
+        recovering = outage and outage.back and now - outage.back < RECOVERY
+        if outage and recovering and zone.ill and zone.well <= outage.well:
+            outage = outage.but(back=None)  # It was only a flicker.
         if outage and not outage.back:
             outage = outage.but(ill=max(outage.ill, len(zone.ill)))
-            if why := _why_over(outage, zone, whole_list, now):
-                outage = outage.but(back=now)
+            if over := _end(outage, zone, whole_list, now):
+                outage, why = outage.but(back=over[0]), over[1]
                 events.append(Reason(code="zone_outage_ended", text=f"zone {name}: {why}"))
-        elif _has_just_failed(zone, outage, now) and _rest_is_well(zones):
+        elif _has_just_failed(zone, outage, state, now) and _rest_is_well(zones):
             outage = ZoneOutage(since=now, ill=len(zone.ill), well=zone.well)
         if outage and now - (outage.back or now) < REBALANCE_FOR:
             outages[name] = outage
     return state.but(zone_outages=outages), events
 
 
-def _has_just_failed(zone: _Zone, last: ZoneOutage | None, now: datetime) -> bool:
-    since = max(now - TOGETHER, last.back) if last and last.back else now - TOGETHER
+def _has_just_failed(zone: _Zone, last: ZoneOutage | None, state: PoolState, now: datetime) -> bool:
+    # A zone can take the whole pool down for a while, and only then show as the cause.
+    since = (state.breaker.opened if state.breaker else now) - TOGETHER
+    since = max(since, last.back) if last and last.back else since
     lately = [each for each in zone.ill if (each.record.since or now) > since]
     # New instances that fail by themselves point to their image.
     had_served = any(not each.health.launched for each in lately)
     return len(lately) >= AT_LEAST and had_served and zone.is_mostly_ill
 
 
-def _why_over(outage: ZoneOutage, zone: _Zone, whole_list: bool, now: datetime) -> str | None:
+def _end(
+    outage: ZoneOutage, zone: _Zone, whole_list: bool, now: datetime
+) -> tuple[datetime, str] | None:
+    """From when its time to recover runs, and why the outage is over."""
     if zone.well > outage.well:
-        return "an instance there is healthy again, so it is back"
+        return now, "an instance there is healthy again, so it is back"
     if whole_list and not (zone.ill or zone.unclear):
-        return "no instance there is unhealthy any more"
+        return now, "no instance there is unhealthy any more"
     if outage.ill == AT_LEAST and now - outage.since >= CHANCE_LASTS:
-        return "only two instances failed, which may be chance, so they are repaired after all"
+        return (
+            now - RECOVERY,
+            "only two failed, which may be chance, so they are repaired after all",
+        )
     return None
 
 

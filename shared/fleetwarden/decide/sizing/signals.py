@@ -46,6 +46,8 @@ class Answer:
     reason: Reason
     need: float = 0
     """Grow to this."""
+    demand: float = 0
+    """The same, even from points that are too old to grow on."""
     low: float = 0
     high: float = 0
     """The bounds of present demand."""
@@ -109,7 +111,8 @@ def answer(
         return load(point, instances) if total else _keep_one(load(point, instances), can_wake)
 
     # A point from before our last removal has been weighed already, against a larger pool.
-    fresh = [point for point in recent if total or not state.shrunk or point.start >= state.shrunk]
+    # Not so one of the working instances alone, or deleting the dead would hold up growth.
+    fresh = [p for p in recent if total or p.instances or p.start >= (state.shrunk or p.start)]
     busiest = max(fresh or recent, key=lambda point: load(point, counts[point].least))
     count = counts[busiest].least
     across = "" if total else f" on {count} instances"
@@ -125,6 +128,7 @@ def answer(
         if problem
         else Reason(code="signal", text=text),
         need=kept(busiest, count) if fresh else 0,
+        demand=kept(busiest, count),
         low=max(present, *(kept(point, counts[point].least) for point in recent)),
         high=max(present, *(kept(point, counts[point].most) for point in recent)),
         doubted=bool(problem),
@@ -231,7 +235,8 @@ def note_count(pool: PoolStatus) -> PoolState:
     # One that the list leaves out, or whose app never started, may be reporting all the same.
     failed = sum(not each.instance.never_started for each in pool.having(Phase.FAILED))
     off = ledger.counts[Phase.STOPPED] + failed
-    most = ledger.allocated + ledger.pending - off
+    unlisted = max(ledger.pending, ledger.requested - ledger.listed if ledger.unexplained else 0)
+    most = ledger.allocated + unlisted - off
     history = [each for each in state.instance_counts if each.since <= now]
     if not history:  # With no record, the newest instances may not be in the metrics yet.
         created = (each.instance.created for each in pool.having(Phase.SERVING))

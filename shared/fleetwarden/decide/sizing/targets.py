@@ -78,6 +78,7 @@ def from_signals(
     doubted = any(each.doubted for each in answers)
     need = demand = max((each.need for each in answers), default=0)
     keep = ceiling if doubted or not answers else max(each.low for each in answers)
+    measured = max((each.demand for each in answers), default=0)
     advice, foreseen, forecast = consult(policy, answers, snapshot.past, state, now)
     safe: float
     if advice:
@@ -109,7 +110,7 @@ def from_signals(
         doubted=doubted,
         reasons=tuple(reasons),
         bounds=(floor, ceiling),
-        demand=instances(min(demand, need)),
+        demand=instances(min(measured, advice.size) if advice else measured),
         advice=advice,
         answers=answers,
     )
