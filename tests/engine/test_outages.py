@@ -188,6 +188,12 @@ class TestNothingFreezesGrowth:
         assert ([step for step, _ in rig.repairs], rig.deletes) == (["restart", "reimage"], [])
         assert says(last, "repair is held while the capacity and the list disagree")
 
+    async def test_growth_beside_a_stray_vm_keeps_the_maximum(self, rig):
+        web = rig.add(7, needs=12, policy={"instances": {"min": 2, "max": 11}})
+        web.add_stray_vm()
+        await rig.run(30)
+        assert len(web.vms) == 11
+
     async def test_in_a_mismatch_no_write_is_under_the_last_capacity_that_agreed(self, rig):
         web = await watched(rig, 20, needs=10)
         web.hidden, web.capacity = {vm.instance_id for vm in web.vms[6:]}, 5
@@ -334,6 +340,11 @@ class TestZones:
         assert not rig.repairs
         await rig.run(22)
         assert len(web.serving) == 6
+
+    async def test_one_survivor_does_not_make_two_zones_outages_of_a_mass_failure(self, rig):
+        web = await watched(rig, 9, zones=("1", "2", "3"))
+        kill(web, 8)
+        assert alerts((await rig.run(3))[-1]) == {"mass_failure"}
 
     async def test_a_probe_that_fails_everywhere_is_no_zones_outage(self, rig):
         web = await watched(rig, 12, zones=("1", "2", "3"), policy={"signals": [CPU]})

@@ -161,6 +161,10 @@ class Guard:
         new = sum(each.is_new for each in pool.having(Phase.BOOTING))
         budget = pool.policy.budget(max(1, pool.ledger.allocated - new))
         restoring = sum(i.activity is Activity.RESTORING and i.in_order for i in instances)
+        if (
+            pool.ledger.listed < pool.ledger.requested
+        ):  # The list may leave out one that is drained.
+            restoring += len(pool.state.drains.keys() - pool.by_uid.keys())
         self._budget = budget - sum(each.disrupted for each in instances) - restoring
         # What is stuck, not back from a drain, or taken by Azure holds up everything but repair.
         self._kept_for_repair = sum(each.stuck for each in instances) + restoring

@@ -87,6 +87,8 @@ class CapacityLedger:
         by_capacity = self.requested - self.never_created - self.deallocated
         if self.requested != self.listed:
             by_capacity += self.deleting  # The capacity may have stopped counting them.
+        if self.write_above is not None:  # Azure may not count the strays, and make as many more.
+            by_list += max(0, self.listed - self.requested)
         return most - max(by_list, by_capacity)
 
     @property

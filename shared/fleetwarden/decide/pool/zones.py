@@ -56,7 +56,7 @@ def _by_zone(instances: Sequence[InstanceStatus]) -> dict[str, _Zone]:
 def _rest_is_well(zones: Mapping[str, _Zone]) -> bool:
     rest = [each for each in zones.values() if not each.is_mostly_ill]
     ill, well = sum(len(each.ill) for each in rest), sum(each.well for each in rest)
-    return bool(rest) and not is_mass_failure(ill, ill + well)
+    return well > ill and not is_mass_failure(ill, ill + well)
 
 
 def advance(
