@@ -85,7 +85,7 @@ def full_subnet(run, pool):
         yield
 
 
-@outage(ScaleSet, NodeType)
+@outage(ScaleSet)
 def stray_vm(run, pool):
     vm = pool.vms.add_stray_vm()
     with setting(pool, "stray", vm), _under_load(pool):

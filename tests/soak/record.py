@@ -79,7 +79,7 @@ class Record:
         self.notices = {}  # by event id, from either route
         self.on_hearsay = set()  # drained for a removal that no read bears out
         self.asks, self.rival_wrote, self.may_be_paused_until = [], None, START
-        self.worked = set()  # those that have ever worked
+        self.worked = set()  # those that have worked while the pool could be read
         self.spared = set()  # those that a zone's outage, plain to see, has cut off
         self.zone_failed = False
         self.trial = None  # the last that we took in this mass failure, and when
@@ -142,7 +142,7 @@ class Record:
         """Launches are failing from one that fails until a later one is seen to work."""
         now = self.pool.azure.now
         for uid, each in members.items():
-            if each.works:
+            if each.works and not self.is_hindered:
                 self.worked.add(uid)
             if each.coming:
                 self._came[uid] = now
@@ -215,7 +215,8 @@ def allocated(moment):
 
 def is_mass_failure(moment):
     ill = sum(each.ill and not is_halted(each) for each in moment.members.values())
-    return is_mass(ill, allocated(moment))
+    came_up = sum((each.ill or each.works) and not each.parked for each in moment.members.values())
+    return is_mass(ill, came_up)
 
 
 def is_mass(ill, size):

@@ -10,7 +10,7 @@ from tests.soak.setups import RULE_COOLDOWN
 GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * MINUTE
 TO_BE_SEEN = 5 * MINUTE
 """For a change to reach the metrics, for a pass to read them, and for the webhook to be called."""
-STANDS_STILL_FOR = 5 * MINUTE
+STANDS_STILL_FOR, STALE_AFTER = 5 * MINUTE, 6 * MINUTE
 
 
 class Minute(NamedTuple):
@@ -67,6 +67,9 @@ class Service:
         measured = pool.measured_demand()
         # A death may take a minute to show.
         working = sum(m.works or not (m.ill or m.out or m.parked or m.coming) for m in members)
+        if not measured:  # The last points stand until they are stale.
+            past = record.last(STALE_AFTER)
+            working = max(working, *(sum(m.works for m in each.members.values()) for each in past))
         if pool.setup.sizing == "rules":
             measured = min(measured, working + 1)  # A threshold does not say by how many.
         # With no load to tell the dead by, only health reports say that the minimum is not met.
