@@ -49,7 +49,7 @@ class Pool:
     """How many it keeps whatever the demand, where a switch hides its true floor."""
     exact = True
     """False where its own service picks the size of a step."""
-    recycles = False
+    recycles = has_etag = False
     owned = False
     """Whether another controller sizes it."""
     is_busy = False
@@ -154,7 +154,7 @@ class Pool:
         """Whether a write is an attempt to grow, whatever comes of it."""
         body = request.body or {}
         size = body.get("sku", {}).get("capacity") or 0
-        return request.method in ("PUT", "PATCH") and size > self.size
+        return request.method in ("PUT", "PATCH") and size > min(self.size, len(self.vms.vms))
 
     def is_hook(self, request):
         return bool(self.hook) and request.path == self.hook.path
@@ -249,7 +249,7 @@ class Pool:
 
 
 class ScaleSet(Pool):
-    recycles = True
+    recycles = has_etag = True
     hook_share, grid_share, probe_share = 0.5, 0.5, 0.25
     sizings = ("target", "rules", "forecast")
 
@@ -335,7 +335,7 @@ class NodeType(Pool):
 
     def asks_for_more(self, request):
         size = (request.body or {}).get("properties", {}).get("vmInstanceCount", 0)
-        return size > self.size or super().asks_for_more(request)
+        return size > min(self.size, len(self.vms.vms)) or super().asks_for_more(request)
 
     def member(self, vm):
         return super().member(vm, out=vm.instance_id in self.type.disabled or vm.is_leaving)
@@ -347,6 +347,7 @@ class NodeType(Pool):
 
 class AgentPool(Pool):
     signal, steps = NODE_CPU, ("replace",)
+    has_etag = True
 
     def build(self, size):
         self.pool = self.azure.add_agent_pool(

@@ -18,6 +18,7 @@ from tests.soak.record import (
     is_sound,
 )
 from tests.soak.setups import RULE_STEP
+from tests.soak.workers import MOST_SKEW
 
 STEPS = ("/restart", "/redeploy", "/reimage")
 TRIAL_AFTER = 28 * MINUTE
@@ -116,8 +117,14 @@ class Write:
 
     @property
     def unasked(self):
-        """Those it took with no request. One that has never worked was never in service."""
-        return [u for u in self.victims if u in self.record.worked and u not in self.requested]
+        """Those it took with no request or due notice. One that never worked was not in service."""
+        record, soon = self.record, self.after.at + 2 * MINUTE + MOST_SKEW
+        return [
+            uid
+            for uid in self.victims
+            if uid in record.worked and uid not in self.requested
+            if not (self.to_hook and any(each.due <= soon for each in record.notices_of(uid)))
+        ]
 
     @property
     def in_mismatch(self):

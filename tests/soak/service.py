@@ -10,7 +10,7 @@ from tests.soak.setups import RULE_COOLDOWN
 GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * MINUTE
 TO_BE_SEEN = 5 * MINUTE
 """For a change to reach the metrics, for a pass to read them, and for the webhook to be called."""
-STANDS_STILL_FOR, STALE_AFTER = 5 * MINUTE, 6 * MINUTE
+STANDS_STILL_FOR, STALE_AFTER, SETTLES_WITHIN = 5 * MINUTE, 6 * MINUTE, 6 * MINUTE
 
 
 class Minute(NamedTuple):
@@ -25,7 +25,8 @@ class Minute(NamedTuple):
     """Those in service, and those on their way."""
     may_grow: bool
     hindered: bool
-    """The pool could not be read, or not be safely written."""
+    """The pool could not be read, or a worker or the store was in trouble."""
+    unwritable: bool
     slowed: bool
     """Its launches are failing."""
     launching: bool
@@ -84,7 +85,8 @@ class Service:
             working=working,
             supply=pool.supply(members) + self._excused(now),
             may_grow=is_ours and pool.room(members) > 0,
-            hindered=record.is_hindered or pool.is_busy or self._mismatch_is_new(),
+            hindered=record.is_hindered,
+            unwritable=pool.is_busy or self._mismatch_is_new() or self._may_have_lost_a_write(),
             slowed=record.launch_failed is not None,
             launching=record.is_launching,
         )
@@ -98,6 +100,11 @@ class Service:
         )
         return min(named, self._pool.budget(allocated(now)))
 
+    def _may_have_lost_a_write(self):
+        """With no ETag, it cannot be sent again until the reads would have shown it."""
+        since = self._pool.azure.now - self._record.upset_until
+        return not self._pool.has_etag and since <= SETTLES_WITHIN
+
     def _mismatch_is_new(self):
         now, past = self._record.moments[-1], self._record.knowable(STANDS_STILL_FOR)
         return any(each.mismatched for each in past) and any(
@@ -109,7 +116,7 @@ class Service:
     def _unserved(self):
         by_rules = self._pool.setup.sizing == "rules"
         wait = GROWS_WITHIN + by_rules * RULE_COOLDOWN
-        past = _last(self._minutes, wait)
+        past = _last(self._minutes, wait, lambda each: each.hindered or each.unwritable)
         if not past or not all(each.may_grow for each in past):
             return None
         owed, supply = min(each.owed for each in past), max(each.supply for each in past)
@@ -141,12 +148,12 @@ class Service:
         return missing and f"nobody knows of {missing[0]}"
 
 
-def _last(minutes, period):
-    """Newest first, enough to hold `period` and the read lag unhindered. None if there are not."""
+def _last(minutes, period, is_lost=lambda each: each.hindered):
+    """Newest first, enough to fill `period` and the read lag. None if there are too few."""
     found, lag, clear = [], 0 * MINUTE, -MINUTE
     for minute in reversed(minutes):
         found.append(minute)
-        lag, clear = max(lag, minute.lag), clear + MINUTE * (not minute.hindered)
+        lag, clear = max(lag, minute.lag), clear + MINUTE * (not is_lost(minute))
         if clear >= period + lag:
             return found
     return None
