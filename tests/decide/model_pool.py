@@ -101,7 +101,7 @@ class ModelPool:
             if isinstance(call, HookCall):
                 self.state = answered(self.state, call, self._answer(call), self.now)
                 continue
-            self.state = scheduled_events.acknowledged(self.state, call.key, self.now, taken=True)
+            self.state = scheduled_events.acknowledged(self.state, call.key, self.now, None)
             for each in map(self.vm, call.instance_ids):
                 each.released = True
         self.now += MINUTE

@@ -449,6 +449,17 @@ class TestAnyVmCanSendANotice:
         await rig.run(12)
         assert (rig.capacities, rig.deletes) == ([12], [])
 
+    async def test_an_acknowledgement_with_no_reply_still_holds_the_budget(self, rig, hook):
+        web = rig.add(5, event_grid=True, policy={"drain": {"url": hook.url}, "signals": []})
+        rig.azure.inject(Fault("POST", "acknowledge", applied=True))
+        for instance in "01":
+            web.schedule("Redeploy", [instance], 600 * MINUTE)
+        for envelope in list(rig.azure.event_grid):
+            await rig.deliver(envelope, trusted=True)
+        rig.azure.event_grid.clear()  # Word that it has started is late.
+        await rig.once()
+        assert (hook.told("drain"), hook.told("cancel")) == (["0"], [])
+
     async def test_a_drain_counts_until_its_cancel_is_confirmed(self, rig, hook):
         web = rig.add(10, policy={"drain": {"url": hook.url}})
         hook.statuses["cancel"] = 500

@@ -194,6 +194,15 @@ class TestNothingFreezesGrowth:
         await rig.run(30)
         assert len(web.vms) == 11
 
+    @pytest.mark.parametrize("quirks", [Quirks(failed_growth_leaves_vms=False)])
+    async def test_someone_elses_failed_growth_is_no_lasting_mismatch(self, rig):
+        web = await watched(rig, 4)
+        web.fail_growth = "AllocationFailed"
+        web.resize(8)
+        web.fail_growth, web.demand = None, load(3)
+        last = (await rig.run(30))[-1]
+        assert (len(web.vms), alerts(last)) == (3, set())
+
     async def test_in_a_mismatch_no_write_is_under_the_last_capacity_that_agreed(self, rig):
         web = await watched(rig, 20, needs=10)
         web.hidden, web.capacity = {vm.instance_id for vm in web.vms[6:]}, 5

@@ -10,6 +10,8 @@ from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import MINUTE, show_time
 
 ALERT_AFTER = 15 * MINUTE
+MET_FOR = 5 * MINUTE
+"""So that one kind reading does not start the wait again."""
 MAX_CAUSES = 3
 
 CAUSES = (
@@ -25,21 +27,23 @@ CAUSES = (
 
 
 def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
-    """A pool that keeps up with a rise is always a little behind it, and that is no shortage."""
-    last, working, needed = pool.state.shortage, pool.working, _needed(pool, sizing)
-    if working >= needed:
-        return None
-    if last and pool.now - last.since >= ALERT_AFTER:
-        return last.but(needed=needed)
-    if last and (working < last.needed or any(each.pegged for each in sizing.answers)):
-        return last.but(needed=min(last.needed, needed))
-    return Shortage(since=pool.now, needed=needed)
+    last, now, working, needed = pool.state.shortage, pool.now, pool.working, _needed(pool, sizing)
+    fresh = Shortage(since=now, needed=needed) if working < needed else None
+    if last is None:
+        return fresh
+    # A pool that follows a rise is always a little behind it, and that is no shortage.
+    keeps_up = working >= last.needed and not any(each.pegged for each in sizing.answers)
+    if fresh and not keeps_up:
+        alerts = now - last.since >= ALERT_AFTER
+        return last.but(needed=needed if alerts else last.needed, met_since=None)
+    met_since = last.met_since or now
+    return fresh if now - met_since >= MET_FOR else last.but(met_since=met_since)
 
 
 def describe(
     pool: PoolStatus, sizing: Sizing, shortage: Shortage | None, reasons: Sequence[Reason]
 ) -> list[Reason]:
-    if shortage is None or pool.now - shortage.since < ALERT_AFTER:
+    if shortage is None or shortage.met_since or pool.now - shortage.since < ALERT_AFTER:
         return []
     text = (
         f"short since {show_time(shortage.since)}: {pool.working} instances are at work, and "
@@ -51,7 +55,11 @@ def describe(
 def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     """A signal that cannot be read is no news that demand has fallen."""
     last = pool.state.shortage
-    return max(sizing.demand, sizing.bounds[0], last.needed if last and sizing.doubted else 0)
+    return max(
+        sizing.demand,
+        sizing.bounds[0],
+        last.needed if last and sizing.doubted and not last.met_since else 0,
+    )
 
 
 def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list[str]:

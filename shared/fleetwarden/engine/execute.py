@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 from http import HTTPStatus
 
-from fleetwarden.cloud.errors import CloudError
+from fleetwarden.cloud.errors import CloudError, or_failure
 from fleetwarden.cloud.network import NotAsked
 from fleetwarden.cloud.pools import Driver
 from fleetwarden.cloud.throttling.priority import Priority, priority
@@ -137,15 +137,14 @@ class Executor:
             return await write(action)
 
     async def _acknowledge(self, call: Acknowledge, outcome: Outcome) -> None:
-        try:
-            await self._driver.acknowledge(call)
+        if failure := await or_failure(self._driver.acknowledge(call)):
+            event = Reason(code="refused", text=f"{call.event_id} was not acknowledged: {failure}")
+        else:
             event = Reason(code="acknowledged", text=f"told Azure to go ahead with {call.event_id}")
-        except CloudError as error:
-            event = Reason(code="refused", text=f"{call.event_id} was not acknowledged: {error}")
         outcome.events.append(event)
-        now, taken = self._context.clock(), event.code == "acknowledged"
+        now = self._context.clock()
         await self._document.update(
-            lambda state: scheduled_events.acknowledged(state, call.key, now, taken=taken)
+            lambda state: scheduled_events.acknowledged(state, call.key, now, failure)
         )
 
     async def call(self, call: HookCall) -> tuple[HookCall, DrainAnswer]:

@@ -57,7 +57,6 @@ class Breaker(Value):
 class ZoneOutage(Value):
     since: Time
     ill: int
-    """The most that were unhealthy at once."""
     well: int
     """How many were still healthy when it began."""
     back: Time | None = None
@@ -86,6 +85,8 @@ class Notice(Value):
     acknowledged: bool = False
     retry_at: Time | None = None
     """Set once Azure has refused an acknowledgement."""
+    unanswered: Time | None = None
+    """When an acknowledgement last had no reply, and so may have been taken."""
     replacing: bool = False
     """Its instances are being made up for."""
     listed: bool = False

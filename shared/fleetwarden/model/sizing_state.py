@@ -34,7 +34,8 @@ class Coverage(Value):
 class Shortage(Value):
     since: Time
     needed: int
-    """The least that was needed since then or, once it alerts, what was last needed."""
+    """At that time or, once it alerts, when last short."""
+    met_since: Time | None = None
 
 
 class RuleStep(Value):

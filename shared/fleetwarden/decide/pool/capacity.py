@@ -202,7 +202,9 @@ def note_standstill(state: PoolState, snapshot: Snapshot, now: datetime) -> Pool
     if capacity == listed:
         return state.but(standstill=None, agreed=capacity)
     if last and (last.capacity, last.listed) == (capacity, listed):
-        return state
+        # Someone else's growth has failed, and left capacity with no instance.
+        failed = snapshot.failed and capacity > listed and now - last.since >= READ_LAG
+        return state.but(never_created=capacity - listed) if failed else state
     return state.but(standstill=Standstill(since=now, capacity=capacity, listed=listed))
 
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from fleetwarden.decide.pool.instances import instance_key
 from fleetwarden.decide.pool.operations import busy_instances
 from fleetwarden.model.event import EventStatus, EventType, VmEvent
+from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import Notice
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.request import Verdict
@@ -124,12 +125,13 @@ def _within_room(notices: dict[str, Notice], newest: str, now: datetime) -> dict
     return notices
 
 
-def acknowledged(state: PoolState, key: str, now: datetime, *, taken: bool) -> PoolState:
+def acknowledged(state: PoolState, key: str, now: datetime, failure: Failure | None) -> PoolState:
     notice = state.notices.get(key)
     if notice is None:
         return state
-    if not taken:
-        notice = notice.but(retry_at=now + RETRY_AFTER)
+    if failure:
+        unanswered = now if failure.cause is Cause.UNKNOWN else notice.unanswered
+        notice = notice.but(retry_at=now + RETRY_AFTER, unanswered=unanswered)
     elif notice.event.type.is_final:  # It may yet wait for other deletes.
         notice = notice.but(acknowledged=True, retry_at=None)
     else:
@@ -156,6 +158,12 @@ def in_force(
         if (whole_list and not notice.listed) or now - notice.until >= REMEMBERED_FOR:
             continue
         notices[key] = notice
+        if (
+            notice.unanswered
+            and now - notice.unanswered < OVER_WITHIN
+            and not notice.event.type.is_final
+        ):
+            notice = notice.but(acknowledged=True)  # Its instances may be going down.
         # Ids are reused, so a late notice can name a VM that did not exist when it was raised.
         raised = min(notice.received, notice.event.not_before or notice.received)
         instances = {

@@ -23,7 +23,7 @@ SHARE = 0.75
 TOGETHER = 30 * MINUTE
 """Instances that fell ill longer ago than this are no sign of a new outage."""
 CHANCE_LASTS = 2 * HOUR
-"""Two instances can fail together by chance. With no third, repair goes on after this."""
+"""Two instances can fail together by chance. If that is all, repair goes on after this."""
 RECOVERY = 15 * MINUTE
 REBALANCE_FOR = 6 * HOUR
 
@@ -72,7 +72,7 @@ def advance(
         if outage and recovering and zone.ill and zone.well <= outage.well:
             outage = outage.but(back=None)  # It was only a flicker.
         if outage and not outage.back:
-            outage = outage.but(ill=max(outage.ill, len(zone.ill)))
+            outage = outage.but(ill=len(zone.ill) or outage.ill)
             if over := _end(outage, zone, whole_list, now):
                 outage, why = outage.but(back=over[0]), over[1]
                 events.append(Reason(code="zone_outage_ended", text=f"zone {name}: {why}"))
@@ -101,7 +101,7 @@ def _end(
         return now, "an instance there is healthy again, so it is back"
     if whole_list and not (zone.ill or zone.unclear):
         return now, "no instance there is unhealthy any more"
-    if outage.ill == AT_LEAST and now - outage.since >= CHANCE_LASTS:
+    if outage.ill <= AT_LEAST and now - outage.since >= CHANCE_LASTS:
         return (
             now - RECOVERY,
             "only two failed, which may be chance, so they are repaired after all",

@@ -200,6 +200,8 @@ def apply_rules(
         )
     if (asking := stepper.run(None).trigger) and asking.grows:
         sizing = replace(sizing, demand=max(sizing.demand, asking.propose(counts.serving)))
+    if step and step.open and step.grows:
+        sizing = replace(sizing, demand=max(sizing.demand, step.goal))
     if state.restore_until and grows and stepper.follows:
         state = state.but(restore_size=sizing.scale_out_to)
     return (

@@ -24,7 +24,7 @@ class Measured:
     values: list[float | None]
     """For each trigger. None if its metric cannot be read."""
     newest: list[float | None]
-    """The same, from the newest point alone."""
+    """The same, from the last point of a window alone."""
     doubted: bool
     reasons: list[Reason]
     memory: RuleMemory
@@ -64,7 +64,8 @@ def measure(
             continue
         windows = _windows(rule, _as_reading(depths[source]) if rule.queue else reading, now)
         values.append(_value(trigger, windows, memory, count))
-        newest.append(trigger.measure([windows[0].points[-1].value]))
+        ends = [replace(each, points=each.points[-1:]) for each in windows]
+        newest.append(_value(trigger, ends, RuleMemory(), count))
         if not trust.doubted and (thin := _thinness(rule, windows[-1])):
             reasons.append(thin)
     doubt_since = (memory.doubt_since or now) if doubted else None
