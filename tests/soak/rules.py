@@ -355,8 +355,8 @@ def _is_a_trial(write):
     if not record.trial:
         return True
     uid, at = record.trial
-    if write.unasked == [uid] and write.before.members[uid].drained:
-        return True
+    if write.unasked == [uid] and record.repaired.get(uid) != at:
+        return True  # So far it has only been drained.
     may_be_lost = max(record.upset_until, record.hindered_until, record.write_failed) > at - MINUTE
     return (may_be_lost or uid not in record.worked) and write.after.at - at > TRIAL_AFTER
 
