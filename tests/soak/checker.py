@@ -119,9 +119,9 @@ class Checker:
         if well < goal or (well > most and pool.shrinks):
             return f"has {well} serving, and needs {goal}"
         zones = Counter(each.zone for each in members if is_well(each))
-        sizes = [zones[zone] for zone in pool.vms.options.zones]
-        is_uneven = self.of(pool).zone_failed and max(sizes) - min(sizes) > 1
-        return is_uneven and not pool.lowers and f"has {sizes} in its zones"
+        zone = self.of(pool).failed_zone
+        is_thin = zone and zones[zone] + 1 < max(zones.values()) and not pool.lowers
+        return is_thin and f"has not rebalanced: its zones have {dict(zones)}"
 
     def _written_by(self, request):
         path = request.path.lower()

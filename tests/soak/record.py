@@ -81,7 +81,7 @@ class Record:
         self.asks, self.rival_wrote, self.may_be_paused_until = [], None, START
         self.worked = set()  # those that have worked while the pool could be read
         self.spared = set()  # those that a zone's outage, plain to see, has cut off
-        self.zone_failed = False
+        self.failed_zone = None  # the last whose outage was plain to see
         self.trial = None  # the last that we took in this mass failure, and when
         self.asked_to_grow = self.launch_failed = None
         self.upset_until = self.hindered_until = self.write_failed = START - 2 * MINUTE
@@ -158,7 +158,7 @@ class Record:
             return
         past = self.knowable(2 * MINUTE)
         if all(shows_a_zone_outage(each) and not each.hidden for each in past):
-            self.zone_failed = True
+            [self.failed_zone] = self.pool.vms.failed_zones
             self.spared |= {
                 uid
                 for uid in self.worked

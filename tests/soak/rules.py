@@ -159,7 +159,7 @@ class Write:
             + min(hearsay, budget)
             + max(each.hidden for each in self.past)
             + bool(pool.stray)  # No read says whether the capacity counts it.
-            + budget * (record.zone_failed and not pool.vms.failed_zones)  # To rebalance.
+            + budget * bool(record.failed_zone and not pool.vms.failed_zones)  # To rebalance.
         )
 
     def most_wanted(self, moments):
