@@ -150,6 +150,13 @@ class Pool:
         # A write must be above the list too, so beside a stray VM it adds two or more.
         return min(rooms) - bool(self.stray)
 
+    def obstacle(self, members):
+        if not self.active or self.owned:
+            return "autoscale" if self.active else "observe"
+        is_full = self.vms.subnet_room is not None and self.vms.subnet_room <= len(self.vms.vms)
+        has_room = sum(not each.parked for each in members) < self.most
+        return "subnet" if is_full and has_room and self.azure.core_quota is None else None
+
     def asks_for_more(self, request):
         """Whether a write is an attempt to grow, whatever comes of it."""
         body = request.body or {}

@@ -14,7 +14,6 @@ from tests.soak.record import (
     ever,
     is_halted,
     is_mass,
-    is_mass_failure,
     is_sound,
 )
 from tests.soak.setups import RULE_STEP
@@ -361,13 +360,18 @@ def _is_a_trial(write):
     return (may_be_lost or uid not in record.worked) and write.after.at - at > TRIAL_AFTER
 
 
+def _lists_a_mass_failure(moment):
+    ill = sum(each.ill and not is_halted(each) for each in moment.members.values())
+    return is_mass(ill, allocated(moment)) and not moment.hidden
+
+
 @rule
 def false_alarm(write):
     """Instances that read unhealthy but carry their load buy one budget's worth."""
     record, pool = write.record, write.pool
-    if write.growth <= 0 or write.raced or not all(map(is_mass_failure, write.past)):
+    if write.growth <= 0 or write.raced or not _lists_a_mass_failure(write.before):
         return None
-    began = next((each for each in record.moments[::-1] if not is_mass_failure(each)), write.before)
+    began = next(each for each in record.moments[-2::-1] if not _lists_a_mass_failure(each))
     past = record.last(write.after.at - began.at + 20 * MINUTE)
     if any(each.may_ask and each.blind for each in past):
         return None  # A request makes up for all of which nothing can be told.
@@ -380,7 +384,7 @@ def false_alarm(write):
             for uid, each in moment.members.items()
         )
 
-    before = max(carrying(each) for each in earlier if each.at <= began.at + began.lag + IN_FLIGHT)
+    before = max(carrying(each) for each in earlier if each.at <= began.at + began.lag)
     wanted = max(before, write.most_wanted(past)) + write.made_up_for
     wanted += pool.budget(max(map(allocated, earlier)))
     size = carrying(write.after)

@@ -30,6 +30,13 @@ class Minute(NamedTuple):
     slowed: bool
     """Its launches are failing."""
     launching: bool
+    obstacle: str | None
+    """A word for what alone keeps it short, which a notification must use."""
+    mismatched: bool
+
+    @property
+    def is_stopped(self):
+        return self.hindered or self.unwritable
 
 
 class Service:
@@ -55,12 +62,23 @@ class Service:
             return self._zone_alerts > 1 and "one zone's outage alerted twice"
         if notification["alert"] != "short_of_capacity":
             return None
-        late = self._pool.azure.now - datetime.fromisoformat(notification["at"])
-        past = self._record.knowable(late + TO_BE_SEEN)
-        most = max(self._pool.most_wanted(each) for each in past)
+        at = datetime.fromisoformat(notification["at"])
+        return self._false_shortage(at) or self._false_cause(at, notification["detail"])
+
+    def _false_shortage(self, at):
+        past = self._record.knowable(self._pool.azure.now - at + TO_BE_SEEN)
+        # With no signal, the last demand that was measured stands.
+        asking = self._record.moments if any(each.blind for each in past) else past
+        most = max(map(self._pool.most_wanted, asking))
         fewest = min(sum(map(is_well, each.members.values())) for each in past)
         in_doubt = any(each.mismatched for each in past)
         return fewest >= most and not in_doubt and f"{fewest} worked, yet a shortage was notified"
+
+    def _false_cause(self, at, detail):
+        past = [each for each in self._minutes if at - GROWS_WITHIN <= each.at]
+        obstacle = past[0].obstacle
+        is_plain = obstacle and all(m.obstacle == obstacle and not m.is_stopped for m in past)
+        return is_plain and obstacle not in detail.lower() and f"'{obstacle}' is not in: {detail}"
 
     def _measure(self):
         pool, record, now = self._pool, self._record, self._record.moments[-1]
@@ -76,6 +94,7 @@ class Service:
         # With no load to tell the dead by, only health reports say that the minimum is not met.
         is_capped = not measured and any(map(is_mass_failure, record.last(GROWS_WITHIN)))
         owed = min(max(measured, now.floor, 0 if is_capped else now.least), now.ceiling)
+        supply = pool.supply(members) + self._excused(now)
         is_ours = pool.active and not pool.owned and now.at > record.may_be_paused_until
         return Minute(
             at=now.at,
@@ -83,12 +102,14 @@ class Service:
             needs=max(measured, now.floor, now.least),
             owed=owed,
             working=working,
-            supply=pool.supply(members) + self._excused(now),
+            supply=supply,
             may_grow=is_ours and pool.room(members) > 0,
             hindered=record.is_hindered,
             unwritable=pool.is_busy or self._mismatch_is_new() or self._may_have_lost_a_write(),
             slowed=record.launch_failed is not None,
             launching=record.is_launching,
+            obstacle=pool.obstacle(members) if supply < owed else None,
+            mismatched=now.mismatched and not now.explained,
         )
 
     def _excused(self, now):
@@ -116,7 +137,7 @@ class Service:
     def _unserved(self):
         by_rules = self._pool.setup.sizing == "rules"
         wait = GROWS_WITHIN + by_rules * RULE_COOLDOWN
-        past = _last(self._minutes, wait, lambda each: each.hindered or each.unwritable)
+        past = _last(self._minutes, wait, lambda each: each.is_stopped)
         if not past or not all(each.may_grow for each in past):
             return None
         owed, supply = min(each.owed for each in past), max(each.supply for each in past)
@@ -137,7 +158,9 @@ class Service:
             self._shortage.append(minute)
 
     def _untold(self):
+        recent = _last(self._minutes, NOTIFIES_AFTER)
         due = {
+            "mismatch": recent and all(each.mismatched for each in recent),
             "short_of_capacity": _last(self._shortage, NOTIFIES_AFTER + TO_BE_SEEN),
             "zone_outage": _last(self._zone_down, TO_BE_SEEN),
             "unreadable": len(self._unreadable) * MINUTE > UNREADABLE_AFTER + TO_BE_SEEN

@@ -8,19 +8,31 @@ import pytest
 from fleetwarden.cloud.pools.agent_pool.driver import AgentPoolDriver
 from fleetwarden.cloud.pools.scale_set.driver import ScaleSetDriver
 from fleetwarden.cloud.throttling.retry_after import RetryDeadlines
+from fleetwarden.decide import alerts, shortage
 from fleetwarden.decide.guard import BREAKER, MINIMUM_IF_HEALTHY, TABLE
-from fleetwarden.decide.plan import scale_in
-from fleetwarden.decide.pool import breaker, instances, overrides, scheduled_events, status
+from fleetwarden.decide.plan import recycle, scale_in
+from fleetwarden.decide.pool import (
+    backoff,
+    breaker,
+    capacity,
+    instances,
+    overrides,
+    scheduled_events,
+    status,
+    workload,
+    zones,
+)
 from fleetwarden.decide.pool.capacity import CapacityLedger
 from fleetwarden.decide.proposals import Purpose
 from fleetwarden.decide.sizing import targets
 from fleetwarden.engine import reconcile
-from fleetwarden.model.action import Grow
+from fleetwarden.model.action import Grow, Lower
+from fleetwarden.model.notification import Alert
 from fleetwarden.model.policy import Limits, Policy
 from fleetwarden.model.state import Override
 from fleetwarden.store.backend import Conflict
 from tests.rig import MINUTE
-from tests.soak import troubles
+from tests.soak import outages, troubles
 from tests.soak.pools import AgentPool, NodeType, PlainVms, ScaleSet
 from tests.soak.run import play
 from tests.soak.setups import Setup
@@ -38,6 +50,11 @@ def changed(owner, name, change):
 async def lower_the_capacity(driver, action):
     snapshot = await driver.observe()
     return await driver.grow(Grow(count=1, capacity=snapshot.capacity - 1, size=0))
+
+
+async def lower_the_count(driver, action):
+    snapshot = await driver.observe()
+    return await driver.lower(Lower(count=1, capacity=snapshot.capacity - 1))
 
 
 async def write_regardless(memory, key, data, version, write=Memory.write):
@@ -95,7 +112,39 @@ def maintenance_in_a_mass_failure(run, pool):
     yield
 
 
-# Each guard: the check that must catch its undoing, where, under which fault, and the undoing.
+def during(*outage, **setup):
+    return Setup(outages=outage, **setup)
+
+
+def never_notifying(alert):
+    return "fleetwarden.decide.alerts.SIGNS", alerts.SIGNS | {alert: alerts.Signs(set(), set())}
+
+
+class RoomySet(ScaleSet):
+    """It is far from its maximum, which would otherwise stop growth first."""
+
+    def build(self, size):
+        self.most += 10
+        return super().build(size)
+
+
+class CalmSet(RoomySet):
+    def need(self, instances):
+        super().need(1)
+
+
+@outages.outage(zonal=True)
+def growth_while_a_zone_is_down(run, pool):
+    """The request outlasts the storm, so that no scale-in evens the zones."""
+    run.start(run.requests.scale(pool))
+    yield from outages.failed_zone(run, pool)
+
+
+def trusting_at_once(state):
+    return breaker.State.TRUSTED if state is breaker.State.TRIAL else state
+
+
+# Each guard: the check that must catch its undoing, where, the fault or setup, and the undoing.
 GUARDS = {
     "deleting by name": (
         "named",
@@ -195,6 +244,108 @@ GUARDS = {
         NodeType,
         troubles.lost_polls,
         changed(reconcile, "decide", lambda got: replace(got, reasons=())),
+    ),
+    "telling the dead by their load": (
+        "served",
+        RoomySet,
+        during(outages.dead_vms, idle_vms_report=True),
+        (workload, "measure", lambda *_: workload.Workload()),
+    ),
+    "taking what fits": (
+        "served",
+        RoomySet,
+        during(outages.full_subnet),
+        (backoff, "_might_fit", lambda *_: 0),
+    ),
+    "growing in a mismatch": (
+        "served",
+        RoomySet,
+        during(outages.stray_vm),
+        (CapacityLedger, "in_flux", property(lambda ledger: bool(ledger.unexplained))),
+    ),
+    "writing above the list": (
+        "mismatch",
+        RoomySet,
+        during(outages.stray_vm),
+        (CapacityLedger, "capacity_after", lambda ledger, _: ledger.requested + 1),
+    ),
+    "removing nothing in a mismatch": (
+        "mismatch",
+        ScaleSet,
+        troubles.partial_list,
+        changed(status, "count_capacity", lambda got: replace(got, unexplained=0)),
+    ),
+    "the cap on a false alarm": (
+        "false_alarm",
+        CalmSet,
+        during(outages.lasting_mass_failure),
+        (capacity, "_suspects", lambda *_: (0, 0)),
+    ),
+    "waiting for the trial to heal": (
+        "mass_failure",
+        PlainVms,
+        during(outages.lasting_mass_failure),
+        changed(breaker, "state_of", trusting_at_once),
+    ),
+    "sparing a zone": (
+        "zone",
+        RoomySet,
+        during(outages.failed_zone),
+        (zones, "affected", lambda *_: set()),
+    ),
+    "rebalancing": (
+        "converges",
+        RoomySet,
+        during(growth_while_a_zone_is_down, avoids_failed_zones=True),
+        (recycle, "_out_of_balance", lambda _: {}),
+    ),
+    "deleting nodes by name": (
+        "named",
+        AgentPool,
+        troubles.protection,
+        (AgentPoolDriver, "remove", lower_the_count),
+    ),
+    "the budget for notices": (
+        "budget",
+        HookedSet,
+        during(outages.forged_event_grid),
+        (scheduled_events, "_may_be_forged", lambda _: False),
+    ),
+    "notifying a shortage": (
+        "told",
+        ScaleSet,
+        during(outages.full_subnet),
+        never_notifying(Alert.SHORT_OF_CAPACITY),
+    ),
+    "notifying a zone's outage": (
+        "told",
+        ScaleSet,
+        during(outages.failed_zone),
+        never_notifying(Alert.ZONE_OUTAGE),
+    ),
+    "notifying a mismatch": (
+        "told",
+        ScaleSet,
+        during(outages.stray_vm),
+        never_notifying(Alert.MISMATCH),
+    ),
+    "notifying an unreadable pool": (
+        "told",
+        NodeType,
+        during(outages.unreadable_pool),
+        never_notifying(Alert.UNREADABLE),
+    ),
+    "naming a shortage's cause": (
+        "told",
+        ScaleSet,
+        during(outages.full_subnet),
+        (shortage, "CAUSES", ()),
+    ),
+    "notifying only a true shortage": (
+        "told",
+        CalmSet,
+        troubles.lost_polls,
+        (shortage, "_needed", lambda *_: 99),
     ),
     "scaling in at all": (
         "converges",
