@@ -278,7 +278,7 @@ GUARDS = {
     "the cap on a false alarm": (
         "false_alarm",
         CalmSet,
-        during(outages.lasting_mass_failure),
+        troubles.false_alarm,
         (capacity, "_suspects", lambda *_: (0, 0)),
     ),
     "waiting for the trial to heal": (
