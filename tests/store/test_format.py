@@ -12,10 +12,11 @@ from fleetwarden.engine.queries.replay import rerun
 from fleetwarden.model.decision_input import DecisionInput
 from fleetwarden.model.heartbeat import Heartbeats
 from fleetwarden.model.notification import NotifierState
+from fleetwarden.model.open_drains import OpenDrains
 from fleetwarden.model.report import Entry
 from fleetwarden.model.series import SeriesChunk
-from fleetwarden.model.state import FORMAT, ConfigState, FleetState, PoolState
-from fleetwarden.store.format import decode, encode
+from fleetwarden.model.state import FORMAT, ConfigState, FleetState, Overrides, PoolState
+from fleetwarden.store.format import decode_dated, encode
 from fleetwarden.store.inputs import Packed
 
 FIXTURES = Path(__file__).parent / "formats"
@@ -28,6 +29,8 @@ SHAPES = {  # Each with the first format that had it. A fixture holds one sample
     "heartbeats.json": (Heartbeats, 3),
     "inputs.jsonl": (Packed, 3),
     "series.jsonl": (SeriesChunk, 3),
+    "drains.json": (OpenDrains, 4),
+    "expired.json": (Overrides, 4),
 }
 
 
@@ -52,7 +55,7 @@ def samples(version, name):
 def test_nothing_stored_is_lost(name, version):
     shape = TypeAdapter(SHAPES[name][0])
     for line in samples(version, name):
-        rewritten = json.loads(encode(decode(line, shape, name)))
+        rewritten = json.loads(encode(*decode_dated(line, shape, name)))
         assert holds(rewritten, json.loads(line) | {"format": FORMAT})
 
 

@@ -36,7 +36,7 @@ from fleetwarden.model.sizing_state import (
 from fleetwarden.model.snapshot import Ownership
 from fleetwarden.model.units import Time
 
-FORMAT: Final = 3
+FORMAT: Final = 4
 
 
 class Override(Value):
