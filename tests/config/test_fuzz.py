@@ -23,6 +23,7 @@ from fleetwarden.decide.sizing.schedules import in_force
 from fleetwarden.engine.messages.parse import decode_event, decode_request
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.envelope import Envelope
+from fleetwarden.model.state import FORMAT
 from fleetwarden.model.wall_time import find_zone
 from fleetwarden.store.backend import StoreError
 from fleetwarden.store.format import decode, encode
@@ -236,7 +237,7 @@ def test_template_expressions(expression, key):
 @given(st.data())
 def test_stored_documents(name, data):
     shape = TypeAdapter(SHAPES[name][0])
-    text = data.draw(damaged([json.loads(line) for line in samples(3, name)]))
+    text = data.draw(damaged([json.loads(line) for line in samples(FORMAT, name)]))
     try:
         value = decode(saved(text), shape, name)
     except StoreError:

@@ -31,7 +31,8 @@ def add(rig, size=6, demand=daily_rush, name="web", **policy):
 
 
 def history_reads(rig):
-    return len(rig.calls("/providers/Microsoft.Insights/metrics"))
+    calls = rig.calls("/providers/Microsoft.Insights/metrics")
+    return sum("VMName" not in str(call.query) for call in calls)
 
 
 async def test_it_starts_from_history_and_is_ready_for_the_daily_rush(rig):
