@@ -25,7 +25,9 @@ def crowded(rig, monkeypatch):
     monkeypatch.setattr(limits, "_COMPUTE", rows)
     monkeypatch.setitem(vars(azures.INSPECT_SET), "per_subscription", LISTS_A_MINUTE)
     monkeypatch.setattr(scheduler, "BATCH_SIZE", 3)
-    return {f"p{n:02}": rig.add(3, f"p{n:02}", health_extension=True) for n in range(12)}
+    limits.limits_of.cache_clear()
+    yield {f"p{n:02}": rig.add(3, f"p{n:02}", health_extension=True) for n in range(12)}
+    limits.limits_of.cache_clear()
 
 
 def read(reports):
