@@ -152,7 +152,9 @@ class Service:
     def _follow_shortage(self, minute):
         """A pool that has caught up with what it first lacked begins a new shortage."""
         self._short_of = min(self._short_of, minute.needs)
-        if minute.working >= self._short_of:
+        # An average over a pool that is changing size can read one instance low.
+        has_risen = self._shortage and minute.working > self._shortage[-1].working
+        if minute.working + bool(has_risen) >= self._short_of:
             self._shortage, self._short_of = [], minute.needs
         if minute.working < minute.needs:
             self._shortage.append(minute)

@@ -140,6 +140,21 @@ def growth_while_a_zone_is_down(run, pool):
     yield from outages.failed_zone(run, pool)
 
 
+@outages.outage()
+def most_die_under_load(run, pool):
+    for vm in pool.vms.serving[1:]:
+        pool.kill(vm, "restart")
+    with pool.steady_demand(pool.most):
+        yield
+
+
+@outages.outage()
+def demand_falls_behind_a_partial_list(run, pool):
+    pool.rival(pool.least + 5)
+    with pool.steady_demand(1), troubles.setting(pool.vms, "hidden", {pool.vms.vms[0].instance_id}):
+        yield
+
+
 def trusting_at_once(state):
     return breaker.State.TRUSTED if state is breaker.State.TRIAL else state
 
@@ -248,7 +263,7 @@ GUARDS = {
     "telling the dead by their load": (
         "served",
         RoomySet,
-        during(outages.dead_vms, idle_vms_report=True),
+        during(most_die_under_load, idle_vms_report=True),
         (workload, "measure", lambda *_: workload.Workload()),
     ),
     "taking what fits": (
@@ -271,8 +286,8 @@ GUARDS = {
     ),
     "removing nothing in a mismatch": (
         "mismatch",
-        ScaleSet,
-        troubles.partial_list,
+        RoomySet,
+        during(demand_falls_behind_a_partial_list),
         changed(status, "count_capacity", lambda got: replace(got, unexplained=0)),
     ),
     "the cap on a false alarm": (

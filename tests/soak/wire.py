@@ -3,6 +3,7 @@
 import asyncio
 import json as jsonlib
 from contextlib import contextmanager
+from functools import lru_cache
 from types import SimpleNamespace
 from unittest.mock import patch
 from urllib.parse import urlencode
@@ -15,6 +16,7 @@ from pydantic_core import to_json
 from fleetwarden.cloud.gate import Gate
 from fleetwarden.engine.journal import JournalWriter
 from fleetwarden.sim import Request
+from fleetwarden.store import documents
 from tests.soak.workers import CURRENT
 
 
@@ -91,5 +93,6 @@ def wired_to(memory):
         patch("fleetwarden.cloud.access.AsyncPipelineClient", PlainClient),
         patch("fleetwarden.engine.wiring._backend", lambda *_: memory),
         patch.object(JournalWriter, "store_input", _keep_no_input),
+        patch.object(documents, "decode_dated", lru_cache(maxsize=8)(documents.decode_dated)),
     ):
         yield

@@ -50,7 +50,7 @@ class Worker:
                 self._thaws = run.loop.time() + wait
             else:
                 await asyncio.sleep(wait)
-        if delay := run.luck.choice((0, 0, 0.05, 0.2)):
+        if delay := run.luck.choice((0, 0, 0, 0, 0, 0, 0.1, 0.4)):
             await asyncio.sleep(delay)
         if (frozen := self._thaws - run.loop.time()) > 0:
             await asyncio.sleep(frozen)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -16,12 +17,8 @@ class Request:
     def __init__(
         self, method: str, url: str, headers: Mapping[str, str] | None = None, body: bytes = b""
     ) -> None:
-        parts = urlsplit(url)
-        self.method = method.upper()
-        self.origin = f"{parts.scheme}://{parts.netloc}"
-        # Clients that put a resource id after a slash send two, which ARM accepts.
-        self.path = "/" + unquote(parts.path).strip("/")
-        self.query = dict(parse_qsl(parts.query, keep_blank_values=True))
+        self.origin, self.path, query = _parse_url(url)
+        self.method, self.query = method.upper(), dict(query)
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
         self.body = _parse_json(body)
         self._options = {name.lower(): value for name, value in self.query.items()}
@@ -92,6 +89,14 @@ def invalid(message: str) -> Refusal:
 
 def not_allowed(message: str) -> Refusal:
     return Refusal(409, "OperationNotAllowed", message)
+
+
+@lru_cache(maxsize=1024)  # Most calls are made again each minute.
+def _parse_url(url: str) -> tuple[str, str, list[tuple[str, str]]]:
+    parts = urlsplit(url)
+    # Clients that put a resource id after a slash send two, which ARM accepts.
+    path = "/" + unquote(parts.path).strip("/")
+    return f"{parts.scheme}://{parts.netloc}", path, parse_qsl(parts.query, keep_blank_values=True)
 
 
 def _parse_json(body: bytes) -> Any:
