@@ -107,6 +107,8 @@ class Checker:
         reimaged = (each for uid, each in pool.members().items() if uid in self.of(pool).reimaged)
         if pool.owned and any(each.ill for each in reimaged):
             return None  # Only a replacement is left to try, and that is its owner's to make.
+        if _pass_for_a_zone(members) and "zone_outage" in self._webhook.open(pool):
+            return None  # No read tells them from an outage, so a person must.
         if ill:
             return pool.repairs and f"has {ill} unhealthy"
         if pool.repairs and (out := sum(each.out for each in members)):
@@ -157,3 +159,10 @@ class Checker:
             ends = since + HELD_BACK_SECONDS * SECOND - 2 * MOST_SKEW
             if since + MINUTE < self.azure.now < ends:
                 self.fail("retry_after", f"{request.method} {request.path} came too soon")
+
+
+def _pass_for_a_zone(members):
+    """Three or more, and three quarters of one zone, are unhealthy."""
+    zones = Counter(each.zone for each in members if each.zone and not each.parked)
+    ill = Counter(each.zone for each in members if each.ill)
+    return any(ill[zone] >= max(3, 0.75 * size) for zone, size in zones.items())

@@ -11,6 +11,8 @@ GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * 
 TO_BE_SEEN = 5 * MINUTE
 """For a change to reach the metrics, for a pass to read them, and for the webhook to be called."""
 STANDS_STILL_FOR, STALE_AFTER, SETTLES_WITHIN = 5 * MINUTE, 6 * MINUTE, 6 * MINUTE
+NEAR = 15 * MINUTE
+"""A notice that is due later than this excuses nothing."""
 
 
 class Minute(NamedTuple):
@@ -114,10 +116,11 @@ class Service:
 
     def _excused(self, now):
         """Notices may excuse one budget's worth from measurement."""
+        soon = now.at + NEAR
         named = sum(
-            not (is_well(each) or each.parked or each.coming) and bool(self._record.notices_of(uid))
+            any(notice.due <= soon for notice in self._record.notices_of(uid))
             for uid, each in now.members.items()
-            if not each.drained
+            if not (each.drained or each.parked or each.coming)
         )
         return min(named, self._pool.budget(allocated(now)))
 
