@@ -12,7 +12,16 @@ from fleetwarden.config.error_text import describe, did_you_mean
 from fleetwarden.config.text import read_text
 from fleetwarden.config.yaml_tree import Node, YamlError
 from fleetwarden.model.base import ConfigError, Value, one_line
-from fleetwarden.model.policy import MAX_POOLS, Fleet, Limits, Policy, ScaleIn
+from fleetwarden.model.policy import (
+    MAX_POOLS,
+    Fleet,
+    Limits,
+    MemberLimits,
+    Policy,
+    ScaleIn,
+    Service,
+    ServiceMember,
+)
 from fleetwarden.model.repair_policy import DrainPolicy, HealthPolicy, RepairPolicy
 from fleetwarden.model.rule import Rule
 from fleetwarden.model.schedule import Dated, LimitChanges, Weekly
@@ -25,6 +34,7 @@ MAX_REPORTED = 20
 MAX_DESCRIBED = 10_000
 LONGEST_ERROR = 1000
 
+_LISTS = "pools", "services"
 _SECTIONS: dict[str | int, type[Value]] = {
     "instances": Limits,
     "scale_in": ScaleIn,
@@ -58,7 +68,10 @@ def parse_fleet(text: str, source: str) -> Fleet:
     if not errors:
         return fleet
     # A mistake in the defaults turns up in every pool, at the same line.
-    distinct = {(line, re.sub(r"^pools\.[^.]+", "", text)): text for line, text in reversed(errors)}
+    distinct = {
+        (line, re.sub(r"^(pools|services)\.[^.]+", "", text)): text
+        for line, text in reversed(errors)
+    }
     lines = [
         f"{source}:{line}: {one_line(shown(text[:LONGEST_ERROR]))}"
         for (line, _), text in sorted(distinct.items())
@@ -75,27 +88,37 @@ def _with_defaults(root: Node) -> Node:
     defaults = sections.pop("defaults", Node(1, None))
     if not isinstance(defaults.value, dict | None):
         raise YamlError(defaults.line, "defaults: expected keys and values")
-    pools = sections.get("pools")
-    if pools and isinstance(pools.value, dict):
-        _check_size(root, defaults, pools.value)
-        merged = {name: pool.over(defaults) for name, pool in pools.value.items()}
-        sections["pools"] = Node(pools.line, merged)
+    lists = _lists(root)
+    _check_size(root, defaults, [pool for pools in lists.values() for pool in pools.values()])
+    for key, pools in lists.items():
+        merged = {name: pool.over(defaults) for name, pool in pools.items()}
+        sections[key] = Node(sections[key].line, merged)
     return Node(root.line, sections)
 
 
+def _lists(root: Node) -> dict[str, dict[str, Node]]:
+    """The pools and the services, as far as they have the right shape."""
+    nodes = {key: root.child(key) for key in _LISTS}
+    return {key: node.value for key, node in nodes.items() if node and isinstance(node.value, dict)}
+
+
 def _validate(root: Node) -> Fleet:
-    pools = root.child("pools")
-    if pools and isinstance(pools.value, dict) and root.measure()[0] > MAX_POOL_VALUES:
+    if root.measure()[0] > MAX_POOL_VALUES:
         # Each mistake takes memory, so a large file is read only as far as its first bad pool.
-        for name, pool in pools.value.items():
-            Fleet.model_validate({"pools": {name: pool.plain()}})
-    return Fleet.model_validate(root.plain())
+        for key, pools in _lists(root).items():
+            for name, pool in pools.items():
+                Fleet.model_validate({key: {name: pool.plain()}})
+    fleet = Fleet.model_validate(root.plain())
+    if not any(map(root.child, _LISTS)):
+        raise YamlError(root.line, "pools: is required, unless the file has services")
+    return fleet
 
 
 def _cross_check_errors(fleet: Fleet, root: Node) -> Iterator[tuple[int, str]]:
     for name, key, problem in cross_check(fleet):
-        node, _ = _find(root, ("pools", name, *key.split(".")))
-        yield node.line, f"pools.{name}.{key}: {problem}"
+        section = "services" if name in fleet.services else "pools"
+        node, _ = _find(root, (section, name, *key))
+        yield node.line, f"{section}.{name}.{'.'.join(key)}: {problem}"
 
 
 def _locate(error: ErrorDetails, root: Node) -> tuple[int, str]:
@@ -104,7 +127,7 @@ def _locate(error: ErrorDetails, root: Node) -> tuple[int, str]:
     problem = describe(error, _keys_beside(where))
     if kind == "missing":
         path += f".{where[-1]}"
-    elif where[-1] == "[key]" and len(where) == 3:
+    elif where[-1] == "[key]" and (len(where) == 3 or where[2:] == ("members", *where[-2:])):
         problem = "a name takes letters, digits, '.', '-' and '_', up to 80 of them"
     elif kind == "signal_kind" and isinstance(node.value, dict):
         problem += max((did_you_mean(key, SIGNAL_KINDS) for key in node.value), default="")
@@ -129,15 +152,18 @@ def _key(name: str) -> str:
 def _keys_beside(where: tuple[str | int, ...]) -> list[str]:
     if len(where) == 1:
         return ["defaults", *Fleet.model_fields]
-    section = _SECTIONS.get(where[-2], Policy) if len(where) > 3 else Policy
-    if len(where) > 4 and where[-3] == "rules":
+    whole = Service if where[0] == "services" else Policy
+    section = _SECTIONS.get(where[-2], whole) if len(where) > 3 else whole
+    if len(where) > 4 and where[2] == "members":
+        section = ServiceMember if len(where) == 5 else MemberLimits
+    elif len(where) > 4 and where[-3] == "rules":
         section = Rule
     elif section is Limits and where[2] == "schedules":
         section = LimitChanges
     return list(section.model_fields)
 
 
-def _check_size(root: Node, defaults: Node, pools: dict[str, Node]) -> None:
+def _check_size(root: Node, defaults: Node, pools: list[Node]) -> None:
     """Limits the size with aliases and defaults expanded, before expanding uses the memory."""
     if len(pools) > MAX_POOLS:
         raise YamlError(root.line, f"pools: more than {MAX_POOLS:,} of them")
@@ -147,7 +173,7 @@ def _check_size(root: Node, defaults: Node, pools: dict[str, Node]) -> None:
         (root, characters + len(pools) * shared_characters, MAX_CHARACTERS, "characters"),
         *(
             (pool, pool.measure()[0] + shared_values, MAX_POOL_VALUES, "values in one pool")
-            for pool in pools.values()
+            for pool in pools
         ),
     ]
     for node, size, limit, unit in sizes:

@@ -12,7 +12,7 @@ def fleet_schema() -> dict[str, Any]:
     schema = Fleet.model_json_schema()
     schema["properties"]["defaults"] = {"$ref": "#/$defs/Policy"}
     # Any key may come from `defaults`, which a schema cannot follow.
-    for inheritable in ("Policy", "Limits"):
+    for inheritable in ("Policy", "Service", "Limits"):
         del schema["$defs"][inheritable]["required"]
     return _DIALECT | schema
 

@@ -19,9 +19,11 @@ class Grow(Value):
     size: int
     """The pool's size once they have all arrived."""
     etag: str | None = None
+    member: str | None = None
+    """In a service."""
 
     def __str__(self) -> str:
-        return f"add {self.count}"
+        return f"add {self.count}" + (f" to {self.member}" if self.member else "")
 
 
 class Member(Value):

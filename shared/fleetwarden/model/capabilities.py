@@ -40,6 +40,8 @@ class Capabilities:
     """Its own minimum, which outranks the policy's limits."""
     fixed: str | None = None
     """Why its size is never changed."""
+    no_warm: str | None = None
+    """Why none of its VMs can be kept warm."""
     one_at_a_time: bool = False
     write_interval: timedelta = timedelta()
     drain: DrainPolicy | None = None

@@ -7,17 +7,17 @@ from pydantic import Field, field_serializer
 
 from fleetwarden.model.base import StoredValue, digest
 from fleetwarden.model.failure import Failure
-from fleetwarden.model.policy import Policy
+from fleetwarden.model.policy import Policy, Service
 from fleetwarden.model.report import PoolReport
-from fleetwarden.model.snapshot import Snapshot
+from fleetwarden.model.snapshot import ServiceSnapshot, Snapshot
 from fleetwarden.model.state import Overrides, PoolState
 
 _WITHHELD = "http://withheld.invalid/"
 
 
 class DecisionInput(StoredValue):
-    policy: Policy
-    snapshot: Snapshot | Failure
+    policy: Policy | Service
+    snapshot: Snapshot | ServiceSnapshot | Failure
     state: PoolState
     fleet_overrides: Overrides = Field(alias="fleet_orders")
     decided: PoolReport
@@ -32,17 +32,24 @@ class DecisionInput(StoredValue):
         """A copy that gives the same decision, without secrets or what `decide` does not use."""
         policy, state, snapshot = redact_policy(self.policy), self.state, self.snapshot
         keys = {a.key: b.key for a, b in zip(self.policy.signals, policy.signals, strict=True)}
-        if state.forecast:
-            targets = {keys.get(key, key): each for key, each in state.forecast.targets.items()}
-            state = state.but(forecast=state.forecast.but(targets=targets))
-        state = state.but(
-            coverage={keys.get(key, key): each for key, each in state.coverage.items()},
-            operations=tuple(op.but(poll_url=op.poll_url and _WITHHELD) for op in state.operations),
-            series=(),
-        )
         if isinstance(snapshot, Snapshot):
             snapshot = replace(snapshot, metric_home=None)
-        return self.but(policy=policy, state=state, snapshot=snapshot)
+        return self.but(policy=policy, state=_redact_state(state, keys), snapshot=snapshot)
+
+
+def _redact_state(state: PoolState, keys: dict[str, str]) -> PoolState:
+    """`keys` gives the key of each signal once it is redacted."""
+    if state.forecast:
+        targets = {keys.get(key, key): each for key, each in state.forecast.targets.items()}
+        state = state.but(forecast=state.forecast.but(targets=targets))
+    if state.service:
+        members = {key: _redact_state(each, keys) for key, each in state.members.items()}
+        state = state.but(service=state.service.but(members=members))
+    return state.but(
+        coverage={keys.get(key, key): each for key, each in state.coverage.items()},
+        operations=tuple(op.but(poll_url=op.poll_url and _WITHHELD) for op in state.operations),
+        series=(),
+    )
 
 
 def redact_policy(policy: Policy) -> Policy:

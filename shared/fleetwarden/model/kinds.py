@@ -13,7 +13,7 @@ from fleetwarden.model.backing_set import about_nodes
 from fleetwarden.model.doctor import Finding, Severity
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.permissions import Need
-from fleetwarden.model.pool_resource import ELASTIC_POOL
+from fleetwarden.model.pool_resource import ELASTIC_POOL, SERVICE
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.resource import (
     AGENT_POOL,
@@ -38,6 +38,8 @@ class Kind:
     no_other_step: str = ""
     refused_keys: Mapping[str, str] = field(default_factory=dict)
     """Why each, by its dotted path, must keep its default."""
+    keeps_warm: bool = False
+    """Whether it takes `instances.warm`."""
     drains_itself: bool = False
     """`drain` then sets the terms of the driver's own drain, and takes no URL."""
     undrain: str = 'POST "action": "cancel" to the hook that drained it, or undo what that did'
@@ -98,16 +100,20 @@ _PLAIN_VMS = Kind(
     ),
     has_history=True,
 )
+_SCALE_SET = Kind(
+    "a scale set",
+    "scale_set.driver.ScaleSetDriver",
+    pool_permissions.scale_set,
+    keeps_warm=True,
+    takes_events=True,
+    runs_agent=True,
+    autoscale_target=True,
+    has_history=True,
+)
 KINDS = {
-    SCALE_SET: Kind(
-        "a scale set",
-        "scale_set.driver.ScaleSetDriver",
-        pool_permissions.scale_set,
-        takes_events=True,
-        runs_agent=True,
-        autoscale_target=True,
-        has_history=True,
-    ),
+    SCALE_SET: _SCALE_SET,
+    # Only what its members can do. Each is read and changed as the scale set that it is.
+    SERVICE: replace(_SCALE_SET, title="a service"),
     AGENT_POOL: Kind(
         "an AKS agent pool",
         "agent_pool.driver.AgentPoolDriver",

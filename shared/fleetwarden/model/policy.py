@@ -2,17 +2,20 @@
 
 import math
 import re
+from dataclasses import replace
 from datetime import timedelta
 from enum import StrEnum
 from fractions import Fraction
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from fleetwarden.model.base import Value
 from fleetwarden.model.kinds import kind_of
-from fleetwarden.model.pool_resource import PoolResource, VmList
+from fleetwarden.model.pool_resource import PoolResource, ServiceId, VmList
 from fleetwarden.model.repair_policy import DrainPolicy, HealthPolicy, RepairPolicy
+from fleetwarden.model.resource import SCALE_SET, Resource, ResourceId
 from fleetwarden.model.rule import CooldownOf, Rule, Rules
 from fleetwarden.model.schedule import MAX_SCHEDULES, Schedule, check_fit
 from fleetwarden.model.signal import MetricSignal, Signal
@@ -20,11 +23,14 @@ from fleetwarden.model.units import DAY, HOUR, MINUTE, Count, Duration, Share, d
 from fleetwarden.model.wall_time import ZoneName
 
 MAX_POOLS = 5000
+MAX_MEMBERS = 20
+MAX_WEIGHT = 100
 
 _USUAL_BUDGET = "20%"
 _BUDGET = r"^([0-9]{1,6}|(100|[0-9]{1,2}(\.[0-9]+)?) ?%)$"
 
 PoolName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,79}$")]
+HourlyPrice = Annotated[float, Field(gt=0, le=1_000_000)]
 
 
 def disruption_budget(size: int, disruption: str = _USUAL_BUDGET) -> int:
@@ -52,11 +58,17 @@ class Limits(Value):
     """How many more there may be, while others are being replaced."""
     default: Count = 0
     """The size to rise to while a rule's metric cannot be read."""
+    regular: Count = 0
+    """For a service: how much of its size is never on Spot."""
+    warm: Count = 0
+    """How many VMs scale-in deallocates rather than deletes, to be started first."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.min > self.max:
             raise ValueError(f"min ({self.min}) is above max ({self.max})")
+        if self.regular > self.max:
+            raise ValueError(f"regular ({self.regular}) is above max ({self.max})")
         return self
 
     def clamp(self, size: int) -> int:
@@ -113,6 +125,8 @@ class Policy(Value):
     """Whether instances that are behind the pool's model are replaced."""
     sole_scaler: bool = False
     """Asserts that no autoscale setting sizes this pool, for when that cannot be read."""
+    price: HourlyPrice | None = None
+    """Of one VM for an hour. Default: Azure's list price."""
 
     @field_validator("signals")
     @classmethod
@@ -182,18 +196,90 @@ class Policy(Value):
         return disruption_budget(size, self.disruption)
 
 
-class Fleet(Value):
-    """The pools that fleetwarden keeps."""
+class MemberLimits(Value):
+    warm: Count | None = None
+    """Default: the service's. Spot VMs are never kept warm."""
 
-    pools: Annotated[dict[PoolName, Policy], Field(max_length=MAX_POOLS)]
+
+class ServiceMember(Value):
+    """One of a service's scale sets."""
+
+    resource: Resource
+    weight: Annotated[Count, Field(ge=1, le=MAX_WEIGHT)] = 1
+    """Each of its VMs does the work of this many."""
+    price: HourlyPrice | None = None
+    """Of one VM for an hour. Default: Azure's list price."""
+    instances: MemberLimits = MemberLimits()
+
+    @field_validator("resource")
+    @classmethod
+    def _is_a_scale_set(cls, resource: ResourceId) -> ResourceId:
+        if resource.type != SCALE_SET:
+            raise ValueError("expected an id that ends in /virtualMachineScaleSets/<name>")
+        return resource
+
+
+class Service(Policy):
+    """One workload on several scale sets. Its sizes and limits are in weights."""
+
+    resource: SkipJsonSchema[PoolResource] = Field(default=ServiceId.of("", ()), exclude=True)
+    price: SkipJsonSchema[None] = None
+    members: Annotated[dict[PoolName, ServiceMember], Field(min_length=1, max_length=MAX_MEMBERS)]
+
+    @field_validator("resource", "price", mode="before")
+    @classmethod
+    def _belongs_to_a_member(cls, _: object) -> None:
+        raise ValueError("not for a service; give it to each of its members")
+
+    def named(self, name: str) -> Self:
+        members = [each.resource for each in self.members.values()]
+        return self.but(resource=ServiceId.of(name, members))
+
+    def member(self, name: str) -> Policy:
+        """The member as a pool. Its limits are still those of the whole service."""
+        member, warm = self.members[name], self.members[name].instances.warm
+        keys: dict[str, Any] = {key: value for key, value in self if key != "members"} | {
+            "resource": replace(member.resource, service=self.resource),
+            "instances": self.instances if warm is None else self.instances.but(warm=warm),
+            "price": member.price,
+        }
+        return Policy.model_construct(self.model_fields_set - {"members"}, **keys)
+
+
+def members_of(policy: Policy) -> dict[str, Policy]:
+    """What is read and changed in Azure: a service's members, or a pool under the empty name."""
+    if isinstance(policy, Service):
+        return {name: policy.member(name) for name in policy.members}
+    return {"": policy}
+
+
+class Fleet(Value):
+    """The pools and services that fleetwarden keeps."""
+
+    services: dict[PoolName, Service] = Field(default_factory=dict, max_length=MAX_POOLS)
+    pools: dict[PoolName, Policy] = Field(
+        default_factory=dict, max_length=MAX_POOLS, validate_default=True
+    )
     journal_retention: Annotated[Duration, duration_between(DAY, 3650 * DAY)] = 30 * DAY
     """How long journal entries are kept."""
 
+    @field_validator("services")
+    @classmethod
+    def _name_the_services(cls, services: dict[str, Service]) -> dict[str, Service]:
+        return {name: service.named(name) for name, service in services.items()}
+
     @field_validator("pools")
     @classmethod
-    def _name_the_lists(cls, pools: dict[str, Policy]) -> dict[str, Policy]:
-        return pools | {
+    def _with_the_services(
+        cls, pools: dict[str, Policy], fleet: ValidationInfo
+    ) -> dict[str, Policy]:
+        """From here on, a service is looked up as a pool is."""
+        services = fleet.data.get("services", {})
+        if both := sorted(pools.keys() & services.keys()):
+            raise ValueError(f"{both[0]} is also the name of a service; rename one of them")
+        lists = {
             name: policy.but(resource=policy.resource.named(name))
             for name, policy in pools.items()
             if isinstance(policy.resource, VmList)
         }
+        return {**pools, **lists, **services}

@@ -42,6 +42,9 @@ def scale_set(policy: "Policy", layout: Layout) -> Iterator[Need]:
             yield Need("flexible", pool.path, [f"{_SETS}/reimage/action"], True)
     else:
         yield Need("operate", pool.path, _steps(policy, _MEMBERS), True)
+    if policy.instances.warm:
+        scope, kind = (pool.group_path, _VMS) if flexible else (pool.path, _MEMBERS)
+        yield Need("operate", scope, [f"{kind}/deallocate/action", f"{kind}/start/action"], True)
     yield _polling(pool.path, "Microsoft.Compute/locations/operations")
 
 

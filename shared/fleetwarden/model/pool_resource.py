@@ -1,6 +1,7 @@
 """What a pool's `resource` may be. A pool that has no id in Azure is given one like it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 from urllib.parse import parse_qs, urlsplit
@@ -19,6 +20,7 @@ from fleetwarden.model.resource import (
 from fleetwarden.model.urls import is_url
 
 ELASTIC_POOL = "azure devops/elasticpools"
+SERVICE = "fleetwarden/services"
 MAX_VMS = 200
 """As many as an availability set holds. Each is a read on every pass."""
 
@@ -99,6 +101,19 @@ class ElasticPool(ResourceId):
         return cls(path.lower(), path, "", "", ELASTIC_POOL, names, organization, pool)
 
 
+@dataclass(frozen=True)
+class ServiceId(ResourceId):
+    """A service is known by its name, which outlasts any edit to its members."""
+
+    members: tuple[ResourceId, ...] = field(compare=False)
+
+    @classmethod
+    def of(cls, name: str, members: Sequence[ResourceId]) -> Self:
+        subscription, group = (members[0].subscription, members[0].group) if members else ("", "")
+        key, path = f"service/{name}", f"the service {name}"
+        return cls(key, path, subscription, group, SERVICE, (name,), tuple(members))
+
+
 def parse_pool(given: object) -> ResourceId:
     if isinstance(given, VmList | TaggedVms):
         return given
@@ -121,6 +136,8 @@ def parse_pool(given: object) -> ResourceId:
 
 def listed_resources(pool: ResourceId) -> tuple[ResourceId, ...]:
     """The ids that fleet.yaml gives for it."""
+    if isinstance(pool, ServiceId):
+        return pool.members
     return pool.vms if isinstance(pool, VmList) else (pool,)
 
 

@@ -6,11 +6,22 @@ from pydantic import Field
 
 from fleetwarden.model.action import Action
 from fleetwarden.model.base import Value
+from fleetwarden.model.cost import Cost
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.request import Request, Verdict
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import Time
+
+
+class MemberReport(Value):
+    """One scale set of a service. Its sizes are in VMs, and None if it could not be read."""
+
+    weight: int
+    spot: bool | None = None
+    size: int | None = None
+    wanted: int | None = None
+    counts: dict[Phase, int] = Field(default_factory=dict)
 
 
 class PoolReport(Value):
@@ -30,6 +41,9 @@ class PoolReport(Value):
     reasons: tuple[Reason, ...] = ()
     events: tuple[Reason, ...] = ()
     """What was noticed on this pass alone."""
+    members: dict[str, MemberReport] = Field(default_factory=dict)
+    """Of a service, whose `size` and `wanted` are in weights and whose `counts` are in VMs."""
+    cost: Cost | None = None
 
     @property
     def alerts(self) -> list[Reason]:

@@ -32,6 +32,8 @@ class ResourceId:
     group: str = field(compare=False)
     type: str = field(compare=False)
     names: tuple[str, ...] = field(compare=False)
+    service: "ResourceId | None" = field(default=None, compare=False, kw_only=True)
+    """Set on a member of a service, whose stored state is part of the service's."""
 
     @classmethod
     def parse(cls, text: object) -> Self:

@@ -77,6 +77,10 @@ class BaseSignal(Value, ABC):
         """Changes with what is measured, but not with the target."""
         return digest(self.model_dump_json(exclude={"target"}, exclude_defaults=True), 12)
 
+    def is_of(self, pool: ResourceId) -> bool:
+        """Whether it is a metric of the pool's own VMs."""
+        return self.azure_metric is not None and self.azure_metric.resource in (None, pool)
+
     def pressure(self, value: float) -> float:
         """The value as a multiple of the target."""
         return value / self.target

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from fleetwarden.model.base import Value
 from fleetwarden.model.capabilities import Capabilities, MetricScope
+from fleetwarden.model.cost import Price, VmSize
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.policy import ScaleInRule
@@ -78,13 +79,18 @@ class Instance:
     """It has work that only a drain may take from it, in a pool that says so."""
     withdrawn: bool = False
     """It has been told, by us or by someone else, to take no more jobs."""
+    spot: bool | None = None
+    """None where it is as its pool is."""
+    started: datetime | None = None
+    """When we started it again, after keeping it warm."""
 
     @property
     def reads_unhealthy(self) -> bool:
         return Health.UNHEALTHY in (self.health, self.probe)
 
     def is_warming(self, warm_up: timedelta, now: datetime) -> bool:
-        return bool(warm_up and self.created and now - self.created < warm_up)
+        since = self.started or self.created
+        return bool(warm_up and since and now - since < warm_up)
 
     @property
     def is_up(self) -> bool:
@@ -116,6 +122,17 @@ class Remark:
     code: str
     text: str
     alert: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PriorityMix:
+    """Azure's own mix of regular and Spot VMs in one scale set."""
+
+    base: int
+    percent_above_base: int
+
+    def regular_of(self, size: int) -> int:
+        return min(size, self.base) + max(0, size - self.base) * self.percent_above_base // 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,4 +183,14 @@ class Snapshot:
     """By source, for the policy's rules and those of all its schedules."""
     cpu: Reading | None = None
     """Its `by_instance` is each instance's CPU in percent, whatever the pool's signals are."""
+    past: Past = None
+    priority_mix: PriorityMix | None = None
+    vm_size: VmSize | None = None
+    price: Price | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceSnapshot:
+    members: Mapping[str, Snapshot | Failure]
+    """By name. Each has the readings of its own metrics, and those of every other signal."""
     past: Past = None

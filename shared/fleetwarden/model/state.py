@@ -6,12 +6,14 @@ releases refuse unknown keys: any change raises FORMAT and adds a fixture under 
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Final
+from typing import Final, Self
 
 from pydantic import Field
 
 from fleetwarden.model.action import Action
+from fleetwarden.model.allocation import MarketMemory
 from fleetwarden.model.base import StoredValue, Value
+from fleetwarden.model.cost import Spending
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.instance_state import (
     NO_RECORD,
@@ -23,6 +25,7 @@ from fleetwarden.model.instance_state import (
 )
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.report import PoolReport
+from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.series import Moment
 from fleetwarden.model.sizing_state import (
     Boots,
@@ -135,6 +138,17 @@ class Standstill(Value):
     listed: int
 
 
+class ServiceState(Value):
+    """What a service remembers besides what a pool does."""
+
+    members: dict[str, "PoolState"] = Field(default_factory=dict)
+    """By resource key. They share one document, so that one conditional write covers them all."""
+    size: int | None = None
+    """The size to hold, in weights, before any spare."""
+    markets: MarketMemory | None = None
+    fallback_since: Time | None = None
+
+
 class PoolState(StoredValue):
     overrides: Overrides = Field(default=Overrides(), alias="orders")
     operations: tuple[Operation, ...] = ()
@@ -187,7 +201,9 @@ class PoolState(StoredValue):
     """Set from a loss until this time has passed and the pool is at that size again."""
     deallocated: int = Field(default=0, alias="parked")
     running_since: dict[str, Time] = Field(default_factory=dict, alias="awake")
-    """For plain VMs: since when each has run, until we deallocate it."""
+    """Since when each has run: a plain VM until we deallocate it, or one that was kept warm."""
+    warm: dict[str, Time] = Field(default_factory=dict)
+    """By uid, when we deallocated each to keep it warm."""
     failed_starts: dict[str, Backoff] = Field(default_factory=dict)
     """By instance uid."""
     failed_deallocations: dict[str, Backoff] = Field(default_factory=dict, alias="failed_parks")
@@ -205,10 +221,40 @@ class PoolState(StoredValue):
     shadow: Shadow | None = None
     series: tuple[Moment, ...] = ()
     """Those that are not filed yet."""
+    spending: Spending | None = None
     last: PoolReport | None = None
+    service: ServiceState | None = None
+    spot_vms: tuple[str, ...] = ()
+    evicted: tuple[str, ...] = ()
+    """By uid, a Spot member's VMs that are allocated, and those that eviction left deallocated."""
+    refusal_seen: Time | None = None
+    """A member's newest refusal or failed launch that the service has acted on."""
 
     def record(self, uid: str) -> InstanceRecord:
         return self.records.get(uid, NO_RECORD)
+
+    @property
+    def members(self) -> dict[str, "PoolState"]:
+        return self.service.members if self.service else {}
+
+    def of(self, resource: ResourceId) -> "PoolState":
+        """A member's state, with what it shares with its service. For a pool, this one."""
+        if resource.service is None:
+            return self
+        own = self.members.get(resource.key) or PoolState()
+        return own.but(**{name: getattr(self, name) for name in _SHARED})
+
+    def with_state_of(self, resource: ResourceId, changed: Self) -> Self:
+        """The way back from `of`. Of what is shared, a member changes only the requests."""
+        if resource.service is None:
+            return changed
+        own = changed.but(**{name: getattr(_EMPTY, name) for name in _SHARED})
+        service = (self.service or ServiceState()).but(members=self.members | {resource.key: own})
+        return self.but(overrides=changed.overrides, service=service)
+
+
+_SHARED = "overrides", "breaker", "zone_outages"
+_EMPTY = PoolState()
 
 
 class FleetState(StoredValue):

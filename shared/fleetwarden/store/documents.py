@@ -141,6 +141,30 @@ class PoolDocument(Document[PoolState]):
         await self._expired.delete()
 
 
+class PoolPart:
+    """The state of a pool, or that of a member inside its service's document."""
+
+    def __init__(self, document: PoolDocument, resource: ResourceId) -> None:
+        self._document, self._resource = document, resource
+
+    async def read(self) -> PoolState:
+        return (await self._document.read()).of(self._resource)
+
+    async def apply(
+        self, change: Callable[[PoolState], tuple[PoolState, R]]
+    ) -> tuple[PoolState, R]:
+        def change_part(whole: PoolState) -> tuple[PoolState, R]:
+            part, result = change(whole.of(self._resource))
+            return whole.with_state_of(self._resource, part), result
+
+        whole, result = await self._document.apply(change_part)
+        return whole.of(self._resource), result
+
+    async def update(self, change: Callable[[PoolState], PoolState]) -> PoolState:
+        changed, _ = await self.apply(lambda state: (change(state), None))
+        return changed
+
+
 def describe_rewind(saved_at: datetime) -> str:
     return (
         f"the clock has gone back from {show_time(saved_at)}, so stored times were moved back "
@@ -166,6 +190,9 @@ class Store:
 
     def pool(self, resource: ResourceId) -> PoolDocument:
         return PoolDocument(self._backend, pool_key(resource), self._clock)
+
+    def part(self, resource: ResourceId) -> PoolPart:
+        return PoolPart(self.pool(resource.service or resource), resource)
 
     def open_drains(self, key: str) -> Document[OpenDrains]:
         """By the pool's key, since fleet.yaml may no longer have the pool."""

@@ -57,6 +57,8 @@ class PoolStatus:
     remarks: tuple[Reason, ...]
     noticed: tuple[Reason, ...]
     """What is news on this pass."""
+    weight: int = 1
+    """In a service, each of its VMs does the work of this many."""
 
     def having(self, phase: Phase) -> list[InstanceStatus]:
         return [each for each in self.instances if each.phase is phase]

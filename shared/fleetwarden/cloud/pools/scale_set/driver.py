@@ -15,7 +15,7 @@ from fleetwarden.cloud.owners import autoscale_ownership
 from fleetwarden.cloud.pools.driver import Driver
 from fleetwarden.cloud.pools.scale_set import parsing, reads, standby
 from fleetwarden.cloud.pools.scale_set.parsing import API
-from fleetwarden.model.action import Acknowledge, Grow, Remove, Repair
+from fleetwarden.model.action import Acknowledge, Grow, Member, Remove, Repair, Start
 from fleetwarden.model.doctor import ScaleSetSetup
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.repair_policy import Step
@@ -62,7 +62,13 @@ class ScaleSetDriver(Driver):
             match_condition=MatchConditions.IfNotModified if action.etag else None,
         )
 
+    async def start(self, action: Start) -> str | None:
+        return await self._on_one_vm("start", action.instance)
+
     async def remove(self, action: Remove) -> str | None:
+        if action.parks:
+            (instance,) = action.instances
+            return await self._on_one_vm("deallocate", instance)
         try:
             return await self._delete(action)
         except CloudError as error:
@@ -80,12 +86,7 @@ class ScaleSetDriver(Driver):
                 # A member's own route is documented for ephemeral disks only.
                 if not (self._ephemeral and error.failure.cause in (Cause.REFUSED, Cause.DENIED)):
                     raise
-        # Use the per-VM call. The set's call would hit every VM if the list of ids were lost.
-        if self._flexible:
-            begin = getattr(self._compute.virtual_machines, f"begin_{action.verb}")
-            return await self._begin(begin, action.instance.id)
-        begin = getattr(self._compute.virtual_machine_scale_set_vms, f"begin_{action.verb}")
-        return await self._begin(begin, self._resource.name, action.instance.id)
+        return await self._on_one_vm(action.verb, action.instance)
 
     async def acknowledge(self, call: Acknowledge) -> None:
         ids = call.instance_ids if self._flexible else ()
@@ -95,6 +96,14 @@ class ScaleSetDriver(Driver):
     @property
     def _compute(self) -> "ComputeManagementClient":
         return self._azure.compute(self._resource.subscription)
+
+    async def _on_one_vm(self, verb: str, vm: Member) -> str | None:
+        """The set's own call would hit every VM if the list of ids were lost."""
+        if self._flexible:
+            begin = getattr(self._compute.virtual_machines, f"begin_{verb}")
+            return await self._begin(begin, vm.id)
+        begin = getattr(self._compute.virtual_machine_scale_set_vms, f"begin_{verb}")
+        return await self._begin(begin, self._resource.name, vm.id)
 
     async def _reimage_through_set(self, name: str) -> str | None:
         from azure.mgmt.compute.models import VirtualMachineScaleSetReimageParameters

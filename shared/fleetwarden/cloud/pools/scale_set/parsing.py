@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from pydantic import TypeAdapter
@@ -9,9 +10,19 @@ from pydantic import TypeAdapter
 from fleetwarden.cloud.access import Json
 from fleetwarden.cloud.owners import extension_marks, managing_service
 from fleetwarden.model.base import digest
+from fleetwarden.model.capabilities import Capabilities
+from fleetwarden.model.cost import VmSize
 from fleetwarden.model.doctor import ScaleSetSetup
 from fleetwarden.model.policy import ScaleInRule
-from fleetwarden.model.snapshot import Health, Instance, Ownership, OwnRepairs, Phase, Snapshot
+from fleetwarden.model.snapshot import (
+    Health,
+    Instance,
+    Ownership,
+    OwnRepairs,
+    Phase,
+    PriorityMix,
+    Snapshot,
+)
 
 API = {"api-version": "2025-04-01"}
 FLEXIBLE_REMOVAL_LIMIT = 50
@@ -72,11 +83,16 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
     scale_in = properties.get("scaleInPolicy") or {}
     # A member can appear on two pages when the list changes under us.
     instances = {each.id: each for each in (parse_member(vm, flexible) for vm in members)}
+    mix = _priority_mix(scale_set)
+    if mix:
+        spot = {vm["name"] for vm in members if is_spot(vm["properties"])}
+        instances = {key: replace(each, spot=key in spot) for key, each in instances.items()}
     return Snapshot(
         capacity=capacity,
         instances=tuple(instances.values()),
         region=parse_region(scale_set),
         limit=_limit(scale_set),
+        can=Capabilities(no_warm=_why_not_warm(scale_set, profile)),
         etag=scale_set.get("etag"),
         model=_model(scale_set, profile),
         updating=str(properties.get("provisioningState")).lower() in ("creating", "updating"),
@@ -91,10 +107,39 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
             or (profile.get("networkProfile") or {}).get("healthProbe")
         ),
         own_repairs=OwnRepairs.RUNNING if repairs else OwnRepairs.OFF,
-        evictable=str(profile.get("priority")).lower() in ("spot", "low"),
+        evictable=is_spot(profile),
         restores_within=_ISO_DURATION.validate_python(restores_within),
         ownership=Ownership(rival=service, exclusive=service is not None),
+        priority_mix=mix,
+        vm_size=_vm_size(scale_set, profile),
     )
+
+
+def is_spot(profile: Json) -> bool:
+    """Of a scale set's VM profile, or of a VM's properties."""
+    return str(profile.get("priority")).lower() in ("spot", "low")
+
+
+def _priority_mix(scale_set: Json) -> PriorityMix | None:
+    mix = scale_set["properties"].get("priorityMixPolicy") or {}
+    base = mix.get("baseRegularPriorityCount") or 0
+    percent = mix.get("regularPriorityPercentageAboveBase") or 0
+    return PriorityMix(int(base), int(percent)) if base or percent else None
+
+
+def _why_not_warm(scale_set: Json, profile: Json) -> str | None:
+    if has_ephemeral_disks(scale_set):
+        return "a VM with an ephemeral OS disk cannot be deallocated"
+    return "a Spot VM's disk costs about as much as running it" if is_spot(profile) else None
+
+
+def _vm_size(scale_set: Json, profile: Json) -> VmSize | None:
+    name = scale_set["sku"].get("name")
+    os_type = (_storage(scale_set).get("osDisk") or {}).get("osType")
+    windows = (profile.get("osProfile") or {}).get("windowsConfiguration") is not None
+    # An instance mix has the size "Mix", and no one price.
+    one_size = name and str(name).lower() != "mix"
+    return VmSize(str(name), windows or str(os_type).lower() == "windows") if one_size else None
 
 
 def parse_setup(scale_set: Json) -> ScaleSetSetup:
