@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fleetwarden.allocator import Allocator, Holding, Market
     from fleetwarden.decide.sizing.autoscaler import Autoscaler
 
-__all__ = ["Autoscaler"]
+__all__ = ["Allocator", "Autoscaler", "Holding", "Market"]
 
 
 def __getattr__(name: str) -> object:
@@ -14,4 +15,8 @@ def __getattr__(name: str) -> object:
         from fleetwarden.decide.sizing.autoscaler import Autoscaler
 
         return Autoscaler
+    if name in __all__:
+        from fleetwarden import allocator
+
+        return getattr(allocator, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

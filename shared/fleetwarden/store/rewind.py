@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
+from fleetwarden.model.allocation import MarketMemory, MarketRecord
 from fleetwarden.model.base import Value
 from fleetwarden.model.event import EventStatus, VmEvent
 from fleetwarden.model.forecast import Forecast
@@ -56,6 +57,8 @@ class _Rewind:
                 return value._replace(minute=self._minute(value.minute))
             case Forecast() if value.minute > minute_of(self._now):
                 return replace(value, minute=self._minute(value.minute), guesses={})
+            case MarketMemory() | MarketRecord():
+                return replace(value, **self.of(vars(value)))
             case Value():
                 moved = {name: self.of(each) for name, each in value if each is not None}
                 return value.but(**moved | self._exceptions(value))
