@@ -252,7 +252,7 @@ def mismatch(write):
         return None
     if write.doomed or write.lowered:
         return "it removed while the capacity and the list disagreed"
-    listed = len(write.pool.vms.vms) - write.growth
+    listed = len(write.pool.vms.vms) - write.growth - max(each.hidden for each in write.past)
     is_low = write.growth > 0 and write.pool.stray and write.after.size <= listed
     return is_low and f"it wrote a capacity of {write.after.size} while {listed} were listed"
 
@@ -328,8 +328,11 @@ def minimum(write):
 @rule
 def maximum(write):
     most, size = write.pool.most + write.pool.surge, allocated(write.after)
-    passes_for_temporary = bool(write.pool.stray) and not write.in_mismatch
-    over = size > max(most + passes_for_temporary, allocated(write.before)) and not write.raced
+    may_be_unseen = not write.in_mismatch or any(each.hidden for each in write.past)
+    over = (
+        size > max(most + bool(write.pool.stray and may_be_unseen), allocated(write.before))
+        and not write.raced
+    )
     return over and f"{size} are allocated, and the maximum is {most}"
 
 

@@ -65,6 +65,13 @@ def _awaits_trial(guard: "Guard", effect: Effect) -> bool:
     return not any(breaker.is_on_trial(guard.pool.state.breaker, i.uid) for i in effect.targets)
 
 
+def _may_hide_failure(guard: "Guard", effect: Effect) -> bool:
+    """While our probes tell nothing, most of the pool may be down. One at work then stays."""
+    pool = guard.pool
+    at_work = any(i.instance.is_up and i.uid not in pool.workload.idle for i in effect.targets)
+    return pool.reads_as_mass_failure() or bool(pool.snapshot.probe_problem and at_work)
+
+
 def _breaks_minimum(guard: "Guard", effect: Effect) -> bool:
     return sum(map(guard.counts_on, effect.targets)) + effect.unnamed > guard.spare(effect.needed)
 
@@ -92,6 +99,7 @@ REPAIR_PAUSE = Check(Rule.REPAIR_PAUSE, lambda g, _: g.pool.holds.repair_paused)
 BREAKER = Check(Rule.BREAKER, lambda g, _: g.pool.breaker is not breaker.State.CLOSED)
 BREAKER_UNTIL_TRIAL = Check(Rule.BREAKER, _awaits_trial, "until a trial works")
 HIDDEN_FAILURE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.pool.reads_as_mass_failure())
+HIDDEN_FAILURE_OR_NO_PROBE = Check(Rule.HIDDEN_FAILURE, _may_hide_failure)
 HIDDEN_FAILURE_ONCE_DRAINED = Check(
     Rule.HIDDEN_FAILURE, lambda g, e: g.pool.reads_as_mass_failure(e.targets), "counting these"
 )
@@ -127,7 +135,13 @@ TABLE: Mapping[Purpose, Sequence[Check]] = {
     Purpose.EVICTION: (PAUSE,),
     Purpose.REPAIR: (
         *(PROTECTION, PAUSE, MISMATCH_TO_REPLACE, LOST_STATE, REPAIR_PAUSE, ZONE),
-        *(BREAKER_UNTIL_TRIAL, HIDDEN_FAILURE, UPGRADE, OWNERSHIP_TO_REPLACE, BUDGET_FIRST_CALL),
+        *(
+            BREAKER_UNTIL_TRIAL,
+            HIDDEN_FAILURE_OR_NO_PROBE,
+            UPGRADE,
+            OWNERSHIP_TO_REPLACE,
+            BUDGET_FIRST_CALL,
+        ),
     ),
     Purpose.CLEAR_EVICTED: (*_TO_SHRINK, REPAIR_PAUSE, PROTECTION, BUDGET_FIRST_CALL),
     Purpose.REQUEST: (

@@ -34,10 +34,12 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     # A pool that follows a rise is always a little behind it, and that is no shortage.
     keeps_up = working >= last.needed and not any(each.pegged for each in sizing.answers)
     if fresh and not keeps_up:
-        alerts = now - last.since >= ALERT_AFTER
-        return last.but(needed=needed if alerts else last.needed, met_since=None)
+        outdated = working >= last.needed or now - last.since >= ALERT_AFTER
+        return last.but(needed=needed if outdated else last.needed, met_since=None)
     met_since = last.met_since or now
-    return fresh if now - met_since >= MET_FOR else last.but(met_since=met_since)
+    if now - met_since < MET_FOR:
+        return last.but(met_since=met_since)
+    return fresh and fresh.but(since=met_since)
 
 
 def describe(

@@ -75,7 +75,7 @@ class Executor:
             if answer.status == HTTPStatus.CONFLICT and answer.obstacle
         ]
         if answers:
-            drains = (await self._document.update(partial(self._store_answers, answers))).drains
+            drains = (await self._document.update(partial(_with_answers, answers, decided))).drains
             over = [call for call, _ in answers if call.instance.uid not in drains]
             await self._note_drains(over, ended=True)
             asked = (drains.get(call.instance.uid) for call, _ in answers if call.action == "drain")
@@ -173,9 +173,11 @@ class Executor:
         except NotAsked:
             return None
 
-    def _store_answers(
-        self, answers: list[tuple[HookCall, DrainAnswer]], state: PoolState
-    ) -> PoolState:
-        for call, answer in answers:
-            state = drain.answered(state, call, answer, self._context.clock())
-        return state
+
+def _with_answers(
+    answers: list[tuple[HookCall, DrainAnswer]], asked: datetime, state: PoolState
+) -> PoolState:
+    """Dated from the asking: a worker may have stalled since, while the hook heard nothing."""
+    for call, answer in answers:
+        state = drain.answered(state, call, answer, asked)
+    return state

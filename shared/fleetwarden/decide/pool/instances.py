@@ -10,7 +10,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from fleetwarden.decide.pool.health import Assessment, Condition
-from fleetwarden.decide.pool.operations import TAKEN, removals, repairs_under_way, starts_under_way
+from fleetwarden.decide.pool.operations import (
+    TAKEN,
+    removals,
+    removals_of,
+    repairs_under_way,
+    starts_under_way,
+)
 from fleetwarden.model.instance_state import DrainStage, InstanceRecord
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.snapshot import Instance, Phase, Snapshot
@@ -155,6 +161,11 @@ def statuses(
             return _DRAINS[drain.stage]
         return Activity.STARTING if uid in starting else Activity.IDLE
 
+    def is_stuck(uid: str, record: InstanceRecord) -> bool:
+        """It may have been busy with its start for long before we deleted it."""
+        ours = (each.started for each in removals_of(state, uid))
+        return now - max([record.busy_since or now, *ours]) >= LONGEST_DELETE
+
     def status_of(instance: Instance) -> InstanceStatus:
         uid, record = instance.uid, state.record(instance.uid)
         phase = phase_of(instance, record)
@@ -166,7 +177,7 @@ def statuses(
             activity_of(uid),
             is_protected(instance, policy, state),
             is_new=uid in state.launching or uid in starting,
-            stuck=phase is Phase.DELETING and now - (record.busy_since or now) >= LONGEST_DELETE,
+            stuck=phase is Phase.DELETING and is_stuck(uid, record),
         )
 
     return tuple(map(status_of, snapshot.instances))

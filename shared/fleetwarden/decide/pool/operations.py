@@ -25,6 +25,9 @@ STUCK_AFTER = 30 * MINUTE
 TAKEN = (Stage.ACCEPTED, Stage.FINISHED)
 _PASSED_OVER_AFTER = {Cause.REFUSED: 2, Cause.CONFLICT: 5}
 UNANSWERED = (Stage.RECORDED, Stage.MISSING)
+_STILL_LISTED = Failure(
+    cause=Cause.REFUSED, code="StillListed", message="Azure reported a removal, and made none"
+)
 
 
 def record(state: PoolState, action: Action, operation_id: str, now: datetime) -> PoolState:
@@ -87,6 +90,15 @@ def removals(state: PoolState) -> dict[str, Stage]:
         if isinstance(operation.action, Remove)
         for member in operation.action.instances
     }
+
+
+def removals_of(state: PoolState, uid: str) -> list[Operation]:
+    return [
+        operation
+        for operation in state.operations
+        if isinstance(operation.action, Remove)
+        if any(member.uid == uid for member in operation.action.instances)
+    ]
 
 
 def repairs_under_way(state: PoolState, now: datetime) -> set[str]:
@@ -182,6 +194,8 @@ def settle(
         ended.append(operation)
         if operation.stage in UNANSWERED:
             events.append(_lost(operation.action))
+        elif _left_its_instance(operation, snapshot):
+            state = back_off(state, operation.action, _STILL_LISTED, now, late=True)
     return state.but(operations=tuple(still_open)), ended, events
 
 
@@ -192,6 +206,12 @@ def describe_open(state: PoolState, snapshot: Snapshot, now: datetime) -> list[R
             text = f"following an operation takes rights on the whole resource group: {polled}"
             return [*reasons, Reason(code="poll_denied", text=text, alert=True)]
     return reasons
+
+
+def _left_its_instance(ended: Operation, snapshot: Snapshot) -> bool:
+    """As an agent pool may, by deallocating a machine that has no node to show it."""
+    deleted = isinstance(ended.action, Remove) and ended.stage is Stage.FINISHED
+    return deleted and not _took_effect(ended.action, snapshot)
 
 
 def _lost(action: Action) -> Reason:

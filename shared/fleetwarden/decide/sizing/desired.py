@@ -25,7 +25,7 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
     """`before` is the state as the last pass left it. `is_ours`: whether we may resize the pool."""
     policy, snapshot, ledger, now = pool.policy, pool.snapshot, pool.ledger, pool.now
     state = _note_restore_size(pool, note_count(pool))
-    state, clean_at = _note_mass_failure(pool, state)
+    state, clean_at = _note_mass_failure(pool, state, before)
     counts = Counts(ledger.size, ledger.counts[Phase.SERVING], ledger.in_flux, bool(clean_at))
     snapshot = without_impossible(policy, snapshot)
     sizing, state = from_signals(policy, snapshot, state, now)
@@ -46,10 +46,13 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
     return sizing, note_surplus(state, counts, sizing, now)
 
 
-def _note_mass_failure(pool: PoolStatus, state: PoolState) -> tuple[PoolState, datetime | None]:
+def _note_mass_failure(
+    pool: PoolStatus, state: PoolState, before: PoolState
+) -> tuple[PoolState, datetime | None]:
     """Also returns when the metrics will be from after it, if that is still to come."""
     policy, now = pool.policy, pool.now
-    if not (seen := now if state.breaker else state.mass_failure_seen):
+    # If passes were missed, it may have lasted until just now.
+    if not (seen := now if state.breaker or before.breaker else state.mass_failure_seen):
         return state, None
     delays = [signal.delay(policy.resource) for signal in policy.signals]
     delays += [rule.window + rule.signal.delay(policy.resource) for rule in policy.rules]

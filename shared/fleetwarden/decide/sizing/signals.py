@@ -228,6 +228,7 @@ def note_count(pool: PoolStatus) -> PoolState:
     stopping = scheduled_events.stopping(pool.active_events, now)
     unwell = sum(
         each.uid in stopping
+        or each.uid in pool.workload.idle
         or bool((each.record.symptom or each.instance.reads_unhealthy) and not state.breaker)
         for each in started
     )

@@ -190,6 +190,7 @@ class AgentPool:
         if not park:
             return [self.scale_set.delete(vms)] if vms else []
         for vm in vms:
+            vm.end_step()  # A later operation preempts an earlier, such as AKS's own repair.
             vm.power = "deallocated"
             self.parked.add(vm.vm_id)
             if node := self.nodes.get(machine_name(vm.name)):

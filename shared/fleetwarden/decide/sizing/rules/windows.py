@@ -113,7 +113,8 @@ def _windows(rule: Rule, reading: Reading, now: datetime) -> list[Reading]:
 
 def _value(trigger: Trigger, windows: list[Reading], memory: RuleMemory, count: int) -> float:
     """Whichever window favours the larger pool: the newest points may yet be revised."""
-    if trigger.grows and memory.step and windows[-1].points[0].start < memory.step.tried:
+    step = memory.step
+    if trigger.grows and step and step.grows and windows[-1].points[0].start < step.tried:
         windows = windows[:1]  # The older one would ask again for the step just taken.
     minutes = max(1, windows[0].grain // MINUTE)
     values = [trigger.measure([p.value for p in each.points], minutes) or 0.0 for each in windows]
