@@ -311,10 +311,9 @@ class Guard:
         """A drain that this pass calls off is in no count yet, so no other may take its place."""
         drains = self.pool.state.drains
         asked = {uid for uid, each in drains.items() if each.stage is not DrainStage.CANCELLING}
-        if any(
-            i.draining and i.uid not in self._disruptions and i.instance.phase is Phase.SERVING
-            for i in self.pool.instances
-        ):
+        on = (i for i in self.pool.instances if not i.instance.is_off)
+        staying = (i for i in on if i.instance.phase is not Phase.DELETING)
+        if any(i.draining and i.uid not in self._disruptions for i in staying):
             self._disruptions = {
                 uid: each
                 for uid, each in self._disruptions.items()
