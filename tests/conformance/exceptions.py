@@ -22,6 +22,7 @@ UNDEFINED_CALLS = {
         r"\?api-version=2022-04-01"
     ),
     "a storage queue's metadata": rf"GET /{_NAME}/{_NAME}\?comp=metadata",
+    "the Retail Prices API": f"GET /api/retail/prices{_ANY}",
     "the Kubernetes API": "[A-Z]+ /kubernetes/.+",
 }
 # The definitions of these services are cut to what the product calls, so it may not make these.

@@ -1,5 +1,6 @@
 """Comparing a reply's shape with a recording or an SDK model."""
 
+import json
 import re
 import typing
 
@@ -47,3 +48,9 @@ def assert_same_exchange(reply, response):
     if "status" in (reply.body or {}):
         assert fields(reply.body) == fields(response["body"])
         assert reply.body["status"] == response["body"]["status"]
+
+
+def capacity_sample(reference, name):
+    """The body of a recorded reply about prices, quotas or sizes."""
+    recording = json.loads((reference / f"capacity/recorded/{name}.json").read_text())
+    return recording["exchanges"][0]["response"]["body"]

@@ -50,3 +50,11 @@ def test_a_load_balancer_remembers_which_running_vms_served():
     }
     broken, well, stopped = (vm.ip for vm in client.web.vms)
     assert found == {broken: [100, 0], well: [100, 100], stopped: [100, None]}
+
+
+def test_a_sets_network_profile_names_its_backend_pools():
+    pool = f"{FRONT}/backendAddressPools/shop"
+    profile = Client(backend_pools=[pool]).get().body["properties"]["virtualMachineProfile"]
+    (interface,) = profile["networkProfile"]["networkInterfaceConfigurations"]
+    (address,) = interface["properties"]["ipConfigurations"]
+    assert address["properties"]["loadBalancerBackendAddressPools"] == [{"id": pool}]

@@ -5,7 +5,9 @@ hide the same misreading on the other.
 """
 
 from fleetwarden.sim.compute.events import Event
+from fleetwarden.sim.compute.meter import Meter
 from fleetwarden.sim.compute.scale_set import ScaleSet
+from fleetwarden.sim.compute.shared_load import SharedLoad
 from fleetwarden.sim.compute.vm import VM
 from fleetwarden.sim.faults import Fault, throttled
 from fleetwarden.sim.messages import Call, Request, Response
@@ -18,10 +20,12 @@ __all__ = [
     "Call",
     "Event",
     "Fault",
+    "Meter",
     "Quirks",
     "Request",
     "Response",
     "ScaleSet",
+    "SharedLoad",
     "SimulatedAzure",
     "serve",
     "throttled",

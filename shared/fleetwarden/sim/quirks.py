@@ -113,3 +113,7 @@ class Quirks:
     devops_lists_newest_logs: bool = True
     # A cluster's list of agent pools carries each one's eTag. A GET of one always does.
     aks_list_has_etags: bool = True
+    # A growth past a set's room gets the VMs that fit before it fails, rather than none.
+    growth_partly_succeeds: bool = False
+    # Spot with no room is refused at once with SkuNotAvailable, rather than in the operation.
+    spot_refused_at_once: bool = True

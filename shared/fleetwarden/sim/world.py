@@ -1,7 +1,7 @@
 """Everything that exists in the simulated Azure, and the ways to set it up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from random import Random
 from typing import Any
@@ -13,12 +13,15 @@ from fleetwarden.sim.compute.operations import Operation
 from fleetwarden.sim.compute.options import Options
 from fleetwarden.sim.compute.plain_vms import AVAILABILITY_SET_TYPE, PlainVms
 from fleetwarden.sim.compute.scale_set import ScaleSet
+from fleetwarden.sim.compute.shared_load import SharedLoad
+from fleetwarden.sim.compute.sizes import Size
 from fleetwarden.sim.context import Context
 from fleetwarden.sim.devops.provider import DevOps
 from fleetwarden.sim.fabric.provider import Fabric
 from fleetwarden.sim.identifiers import ResourceId
 from fleetwarden.sim.limits import Limits, SecondBuckets
 from fleetwarden.sim.messages import Document
+from fleetwarden.sim.prices import PriceList
 from fleetwarden.sim.quirks import Quirks
 from fleetwarden.sim.series import Series, Varying
 
@@ -55,12 +58,23 @@ class Grant:
     principal: str | None = None  # None: whoever calls
 
 
+@dataclass(slots=True)
+class Quotas:
+    """In cores, for each subscription in each region. Deallocated VMs count. None: no limit."""
+
+    cores: int | None = None  # of regular VMs
+    spot: int | None = None
+    families: dict[str, int] = field(default_factory=dict)  # of regular VMs, by `Size.family`
+
+
 class World:
     """Dictionaries are keyed in lower case."""
 
     def __init__(self, now: datetime, quirks: Quirks, seed: int) -> None:
         self.quirks = quirks
+        # One limit over both priorities, for when it does not matter which quota runs out.
         self.core_quota: int | None = None
+        self.quotas, self.prices = Quotas(), PriceList()
         self.page_size = 50
         self.batch_allowed = True
         self.enforce_limits = True
@@ -68,6 +82,7 @@ class World:
         self.grants = [Grant("", ["*"])]
         self.resources: dict[str, ResourceId] = {}
         self.scale_sets: dict[str, ScaleSet] = {}
+        self.loads: dict[str, SharedLoad] = {}  # by each member's id
         self.machines: list[PlainVms] = []
         self.clusters: dict[str, Cluster] = {}
         self.operations: dict[str, Operation] = {}
@@ -110,6 +125,20 @@ class World:
         scale_set = ScaleSet(resource, capacity, demand, Options(**options), self._context)
         self.scale_sets[self._register(resource_id).key] = scale_set
         return scale_set
+
+    def share_load(
+        self,
+        sets: Sequence[ScaleSet],
+        *,
+        demand: Varying[float] = 0.0,
+        weights: Sequence[float] | None = None,
+    ) -> SharedLoad:
+        """`demand` is in fully busy VMs of weight 1. It replaces each set's own, past included."""
+        if taken := [each.name for each in sets if each.resource.key in self.loads]:
+            raise ValueError(f"{taken[0]} already shares a load")
+        load = SharedLoad(sets, demand, [1] * len(sets) if weights is None else weights)
+        self.loads |= {each.resource.key: load for each in sets}
+        return load
 
     def add_vms(
         self,
@@ -189,6 +218,13 @@ class World:
     ) -> None:
         """The answer to every query of the workspace. A column is a name and a Kusto type."""
         self.query_results[workspace_id.lower()] = QueryResult(columns, rows, partial)
+
+    def sizes(self) -> dict[str, list[Size]]:
+        """By region. Each region in use offers every size that is in use or was given a price."""
+        setups = [each.options for each in (*self.scale_sets.values(), *self.machines)]
+        setups += [pool.scale_set.options for pool in self.agent_pools.values()]
+        sizes = sorted({each.size for each in setups} | self.prices.changed.keys())
+        return {each.location.lower(): sizes for each in setups}
 
     def location_of(self, resource: ResourceId) -> str:
         behind = (each for each in self.scale_sets.values() if resource.key in each.load_balancers)

@@ -1,6 +1,7 @@
 """A scale set's Percentage CPU, minute by minute and VM by VM."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -40,11 +41,17 @@ class CpuLog:
         self._first_minute = self._next_minute = first_minute
         self._readings: dict[int, Reading] = {}
         # Minutes before the first are worked out when asked for, from how the set began.
-        self._first_demand, self._first_vms = demand, _reporters(serving)
+        self.past_demand, self._first_vms = demand, _reporters(serving)
         self.past_size: Varying[int] | None = None  # default: the first size; 0 leaves a gap
 
     def begin_with(self, serving: list[VM]) -> None:
         self._first_vms = _reporters(serving)
+
+    def past_vms(self, at: datetime) -> frozenset[str]:
+        """The names of those that served at a time before the first minute."""
+        if self.past_size is None:
+            return self._first_vms
+        return _past_names(value_at(self.past_size, at))
 
     def record(
         self, minute: int, demand: Varying[float], serving: list[VM], others: Mapping[str, float]
@@ -79,10 +86,8 @@ class CpuLog:
     def _reading(self, minute: int) -> Reading:
         if not self._next_minute - PAST_MINUTES <= minute < self._first_minute:
             return self._readings.get(minute, NO_READING)
-        names = self._first_vms
-        if self.past_size is not None:
-            names = _past_names(value_at(self.past_size, start_of(minute)))
-        return Reading(_percent(self._first_demand, minute, len(names)), names, {})
+        names = self._first_vms if self.past_size is None else self.past_vms(start_of(minute))
+        return Reading(_percent(self.past_demand, minute, len(names)), names, {})
 
 
 @cache

@@ -1,11 +1,13 @@
 """A scale set, and everything that can be made to happen to it from outside."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from fleetwarden.sim.clock import MINUTE
 from fleetwarden.sim.compute import steps
 from fleetwarden.sim.compute.automatic_repairs import AutomaticRepairs
 from fleetwarden.sim.compute.events import Event, EventType
+from fleetwarden.sim.compute.meter import Meter
 from fleetwarden.sim.compute.operations import Operation, Upgrade
 from fleetwarden.sim.compute.options import Options
 from fleetwarden.sim.compute.probes import ProbeLog
@@ -43,6 +45,40 @@ class ScaleSet(VmGroup):
     @property
     def is_upgrading(self) -> bool:
         return self.upgrade is not None and self.clock.now < self.upgrade.ends
+
+    @property
+    def room(self) -> int | None:
+        """The most VMs that Azure will allocate here. None: any number."""
+        return self._room
+
+    @room.setter
+    def room(self, room: int | None) -> None:
+        self.set_room(room)
+
+    def set_room(self, room: int | None, notice: bool = False) -> list[VM]:
+        """Evicts the Spot VMs that no longer fit, oldest first, and returns them."""
+        if room is not None and room < 0:
+            raise ValueError(f"room is 0 or more, or None; not {room}")
+        self._room = room
+        if room is None:
+            return []
+        return self.evict_oldest(max(0, len(self.evictable()) - room), notice)
+
+    def evictable(self) -> list[VM]:
+        """The allocated Spot VMs that are not on their way out already, oldest first."""
+        warned = {name for each in self.events if each.type == "Preempt" for name in each.names}
+        vms = (vm for vm in self.in_room() if self.is_spot(vm) and not vm.is_leaving)
+        return sorted((vm for vm in vms if vm.name not in warned), key=lambda vm: vm.created)
+
+    def evict_oldest(self, count: int | None = None, notice: bool = False) -> list[VM]:
+        """Evicts up to `count` VMs, or all, and leaves the room as it is."""
+        vms = self.evictable()[:count]
+        for vm in vms:
+            (self.preempt if notice else self.evict)(vm.instance_id)
+        return vms
+
+    def start_meter(self) -> Meter:
+        return Meter(self)
 
     def break_vm(
         self, instance_id: str, cure: Cure | None = "restart", shows: Symptom = "unhealthy"
@@ -99,6 +135,9 @@ class ScaleSet(VmGroup):
     def order(self, vm: VM, step: str) -> Operation:
         return steps.order(self, vm, step)
 
+    def deallocate(self, vm: VM) -> Operation:
+        return steps.deallocate(self, vm)
+
     def add_load_balancer(self, resource_id: str) -> None:
         if ResourceId.parse(resource_id).type.lower() != LOAD_BALANCER_TYPE:
             raise ValueError(f"'{resource_id}' is not a load balancer's id")
@@ -111,12 +150,15 @@ class ScaleSet(VmGroup):
     def _spot_vm(self, instance_id: str) -> VM:
         if not self.options.spot:
             raise ValueError(f"{self.name} is not a Spot scale set")
-        return self.vm(instance_id)
+        if (vm := self.vm(instance_id)).regular:
+            raise ValueError(f"{vm.name} is a regular VM")
+        return vm
 
     def _evict(self, vm: VM) -> None:
         timeout = self.options.spot_restore
         if timeout and self.restore_after <= timeout and not vm.is_leaving:
-            self.clock.after(self.restore_after, lambda: self._restore(vm))
+            until = self.clock.now + timeout
+            self.clock.after(self.restore_after, lambda: self._restore(vm, until))
         if self.options.spot == "Delete":
             self.remove([vm])
         else:
@@ -124,9 +166,13 @@ class ScaleSet(VmGroup):
             vm.end_step()
             vm.power = "deallocated"
 
-    def _restore(self, vm: VM) -> None:
+    def _restore(self, vm: VM, until: datetime) -> None:
         """Azure's attempt to undo an eviction."""
-        if self.options.spot == "Delete":
+        if self._room is not None and len(self.in_room()) >= self._room:
+            wait = max(self.restore_after, MINUTE)
+            if self.clock.now + wait <= until:
+                self.clock.after(wait, lambda: self._restore(vm, until))
+        elif self.options.spot == "Delete":
             self.write_capacity(min(self.capacity + 1, self.options.size_limit))
         elif vm.power == "deallocated" and not vm.is_leaving:
             steps.take(self, vm, "start")

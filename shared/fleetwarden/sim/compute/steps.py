@@ -1,11 +1,11 @@
-"""Starting, restarting, redeploying and reimaging VMs, to order or as platform maintenance."""
+"""Actions on one VM, from starting to deallocating it, to order or as platform maintenance."""
 
 from datetime import timedelta
 
 from fleetwarden.sim.compute.events import FREEZE_SECONDS, Event, EventType
 from fleetwarden.sim.compute.operations import MOMENT, PREEMPTED, Operation
 from fleetwarden.sim.compute.vm import VM
-from fleetwarden.sim.compute.vm_group import VmGroup
+from fleetwarden.sim.compute.vm_group import TIME_TO_FAIL, VmGroup
 
 STEPS = ("start", "restart", "redeploy", "reimage")
 ANNOUNCED: dict[str, tuple[EventType, timedelta]] = {
@@ -13,10 +13,13 @@ ANNOUNCED: dict[str, tuple[EventType, timedelta]] = {
     "redeploy": ("Redeploy", timedelta(minutes=10)),
 }
 MAINTENANCE = {"Reboot": "restart", "Redeploy": "redeploy", "Freeze": None}
+TIME_TO_DEALLOCATE = timedelta(seconds=41)
 
 
 def order(group: VmGroup, vm: VM, step: str) -> Operation:
     """Starts an action that a user asked for. It may wait for its scheduled event's approval."""
+    if group.lacks_room_for(vm):
+        return fail_start(group, vm, group.allocation_error)
     if group.options.approves_restarts or step not in ANNOUNCED:
         return take(group, vm, step)
     operation = _accept(group, vm)
@@ -36,6 +39,39 @@ def take(group: VmGroup, vm: VM, step: str) -> Operation:
     """Starts an action at once, with no scheduled event."""
     operation = _accept(group, vm)
     _carry_out(group, vm, step, operation)
+    return operation
+
+
+def deallocate(group: VmGroup, vm: VM, in_a_set: bool = True) -> Operation:
+    """The VM keeps its disk, its model and its place in the capacity."""
+    operation = _accept(group, vm, in_a_set)
+    vm.power = "deallocating"
+
+    def finish() -> str | None:
+        if vm.operation != operation.name:  # deleted or evicted meanwhile
+            return PREEMPTED
+        vm.end_step()
+        vm.power = "deallocated"
+        return None
+
+    group.operations.finish_after(TIME_TO_DEALLOCATE, operation, finish)
+    return operation
+
+
+def fail_start(group: VmGroup, vm: VM, error_code: str, in_a_set: bool = True) -> Operation:
+    """A start that is accepted, and then finds no room."""
+    operation = _accept(group, vm, in_a_set)
+    vm.power, vm.refused = "starting", True
+
+    def fail() -> str:
+        if vm.operation != operation.name:
+            return PREEMPTED
+        vm.end_step()
+        vm.power = "deallocated" if group.quirks.failed_start_has_a_power_state else None
+        vm.provisioning, vm.error_code = "Failed", error_code
+        return error_code
+
+    group.operations.finish_after(TIME_TO_FAIL, operation, fail)
     return operation
 
 
@@ -63,8 +99,8 @@ def schedule(group: VmGroup, event_type: EventType, vms: list[VM], notice: timed
     return group.notices.announce(event_type, "Platform", vms, notice, proceed)
 
 
-def _accept(group: VmGroup, vm: VM) -> Operation:
-    operation = group.operations.begin(of_the_set=group.quirks.steps_update_the_set)
+def _accept(group: VmGroup, vm: VM, in_a_set: bool = True) -> Operation:
+    operation = group.operations.begin(of_the_set=in_a_set and group.quirks.steps_update_the_set)
     vm.provisioning, vm.error_code, vm.operation = "Updating", None, operation.name
     return operation
 
@@ -75,7 +111,7 @@ def _carry_out(
     boots = step != "start" or vm.power != "running"
     vm.outages += boots
     if vm.power != "running" and vm.operation == operation.name:
-        vm.power = "starting"
+        vm.power, vm.refused = "starting", False
 
     def finish() -> str | None:
         vm.outages -= boots
@@ -87,7 +123,7 @@ def _carry_out(
         vm.power, vm.settled = "running", group.clock.now
         if boots:
             vm.undergo("restart" if step == "start" else step)
-        if step == "reimage":
+        if step == "reimage" or (step == "start" and boots):
             group.warm_up(vm)
         return None
 
@@ -95,5 +131,7 @@ def _carry_out(
 
 
 def _duration(group: VmGroup, step: str) -> timedelta:
+    if step == "start" and group.options.start_time is not None:
+        return group.options.start_time
     is_quick = step in ("start", "restart")
     return group.options.restart_time if is_quick else group.options.reimage_time

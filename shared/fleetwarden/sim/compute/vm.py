@@ -42,6 +42,8 @@ class VM:
     holds_capacity: bool = True
     overprovisioned: bool = False
     in_standby_pool: bool = False
+    regular: bool = False  # in a Spot set, by its priority mix
+    refused: bool = False  # it reads as starting, but Azure has found no room for it
     latest_model: bool = True
     image_version: int = 0
     defect: Defect | None = None
@@ -61,6 +63,11 @@ class VM:
             and not (self.defect or self.outages or self.warm_ups or self.zone_is_down)
             and self.health in (None, "healthy")
         )
+
+    @property
+    def is_allocated(self) -> bool:
+        """It takes up room, and is billed."""
+        return self.power not in (None, "deallocating", "deallocated") and not self.refused
 
     @property
     def is_booting(self) -> bool:

@@ -19,6 +19,7 @@ from fleetwarden.sim.series import Varying
 
 TIME_TO_FAIL = timedelta(seconds=20)
 OVERPROVISIONED_SHARE = 0.2
+SKU_NOT_AVAILABLE = "SkuNotAvailable"  # the one lack of room that is refused at once
 # A stuck creation ends only when its VMs are deleted, which supersedes it.
 IMAGE_ERRORS = {"failed": "OSProvisioningTimedOut", "stuck": PREEMPTED}
 
@@ -73,16 +74,19 @@ class VmGroup:
         self.false_alarm: set[str] | bool = set()  # these report unhealthy, but serve
         self.idle_vms_report = False  # VMs that run but do not serve report 1% CPU, not nothing
         self.boot_cpu: float | None = None  # what a VM reports while it boots
-        self.healthy_after = timedelta()  # how long the app takes on a new or reimaged VM
+        self.healthy_after = timedelta()  # for the app on a new, started or reimaged VM
         self.failed_zones: set[str] = set()
         self.avoids_failed_zones = False  # Azure places new VMs only in zones that work
         self.subnet_room: int | None = None  # the most VMs that fit
+        # How a lack of room is refused. None: as suits the set's priority and zones.
+        self.no_room_error: str | None = None
         self.stall_operations = False
         self.hidden: set[str] = set()
         self.metrics_until: datetime | None = None
         self.operations = Operations(context, lambda: self.stall_operations)
         self.notices = Notices(resource, context, options.event_grid)
         self._builder = Builder(self.name, options, context)
+        self._room: int | None = None
         self._version = 1
         self._read_lag = timedelta()
         self._past = PastViews()
@@ -134,6 +138,50 @@ class VmGroup:
         """How many VMs it takes to fill `capacity`; negative when there are too many."""
         return capacity - sum(vm.holds_capacity for vm in self.vms)
 
+    def is_spot(self, vm: VM) -> bool:
+        return bool(self.options.spot) and not vm.regular
+
+    def regular_among(self, count: int) -> int:
+        """How many of `count` new VMs would be regular. A priority mix never converts a VM."""
+        if not self.options.priority_mix:
+            return self.options.regular_at(count)
+        holders = [vm for vm in self.vms if vm.holds_capacity]
+        wanted = self.options.regular_at(len(holders) + count)
+        return max(0, min(count, wanted - sum(vm.regular for vm in holders)))
+
+    def in_room(self) -> list[VM]:
+        """The VMs that count against the room. The regular ones of a priority mix do not."""
+        return [vm for vm in self.vms if vm.is_allocated and not (vm.overprovisioned or vm.regular)]
+
+    def allocatable(self, count: int) -> int:
+        """How many VMs a growth by `count` would get."""
+        if self._room is None:
+            return count
+        exempt = self.regular_among(count) if self.options.priority_mix else 0
+        fitting = exempt + max(0, self._room - len(self.in_room()))
+        if fitting >= count:
+            return count
+        return fitting if self.quirks.growth_partly_succeeds else 0
+
+    def lacks_room_for(self, vm: VM) -> bool:
+        """Whether it would be refused a start. Deallocating reserves nothing."""
+        if self._room is None or vm.is_allocated or vm.regular:
+            return False
+        return len(self.in_room()) >= self._room
+
+    @property
+    def refuses_at_once(self) -> bool:
+        if self.no_room_error:
+            return self.no_room_error == SKU_NOT_AVAILABLE
+        return bool(self.options.spot) and self.quirks.spot_refused_at_once
+
+    @property
+    def allocation_error(self) -> str:
+        """What an operation that was accepted ends with, for lack of room."""
+        if self.no_room_error and self.no_room_error != SKU_NOT_AVAILABLE:
+            return self.no_room_error
+        return "ZonalAllocationFailed" if self.options.zones else "AllocationFailed"
+
     def truth(self) -> View:
         failed = self.operations.last_failed or self.missing(self.capacity) > 0
         state = "Updating" if self.operations.running else "Failed" if failed else "Succeeded"
@@ -162,7 +210,7 @@ class VmGroup:
         return vm
 
     def warm_up(self, vm: VM) -> None:
-        """Starts the app on a VM that has just been made or reimaged."""
+        """Starts the app on a VM that has just been made, started or reimaged."""
 
         def finish() -> None:
             vm.warm_ups -= 1
@@ -196,28 +244,40 @@ class VmGroup:
 
     def grow(self, count: int) -> Operation:
         """Makes VMs, and leaves the capacity to the caller."""
-        allocation_error, image = self.fail_growth, self.bad_image
-        if allocation_error and not self.quirks.failed_growth_leaves_vms:
-            count = 0
-        new = self._create(count)
+        given = 0 if self.fail_growth else self.allocatable(count)
+        allocation_error = self.fail_growth or (self.allocation_error if given < count else None)
+        image_error = IMAGE_ERRORS.get(self.bad_image or "")
+        new = self._create(count if self.quirks.failed_growth_leaves_vms else given, count)
+        allocated, refused = new[:given], new[given:]
         share = OVERPROVISIONED_SHARE if self.options.overprovision else 0
-        extras = self._create(math.ceil(count * share))
+        extras = self._create(math.ceil(len(new) * share))
         for vm in extras:
             vm.holds_capacity, vm.overprovisioned = False, True
-        error_code = allocation_error or IMAGE_ERRORS.get(image or "")
+        for vm in refused:
+            vm.refused = True
 
         def is_stuck() -> bool:
-            return error_code == PREEMPTED and any(vm.provisioning == "Creating" for vm in new)
+            return image_error == PREEMPTED and any(
+                vm.provisioning == "Creating" for vm in allocated
+            )
 
-        def finish() -> str | None:
-            self.remove(extras)
-            for vm in new:
+        def settle(vms: list[VM], error_code: str | None) -> None:
+            for vm in vms:
                 vm.end_creation(error_code)
                 vm.settled = self.clock.now
                 self.warm_up(vm)
-            return error_code
 
-        duration = TIME_TO_FAIL if allocation_error else self.options.boot
+        def finish() -> str | None:
+            self.remove(extras)
+            if given:
+                settle(allocated, image_error)
+            else:
+                settle(refused, allocation_error)
+            return allocation_error or image_error
+
+        if given and refused:  # These fail early, while the operation waits for the others.
+            self.clock.after(TIME_TO_FAIL, lambda: settle(refused, allocation_error))
+        duration = TIME_TO_FAIL if allocation_error and not given else self.options.boot
         return self.operations.start(duration, finish, is_stuck)
 
     def remove(self, vms: list[VM]) -> None:
@@ -233,7 +293,13 @@ class VmGroup:
 
     def _shrink(self, count: int) -> Operation:
         holders = [vm for vm in self.vms if vm.holds_capacity]
-        chosen = choose_for_scale_in(holders, count, self.options.scale_in_rule)
+        rule, chosen = self.options.scale_in_rule, list[VM]()
+        if self.options.priority_mix:  # Holding the ratio comes before the rule.
+            regular = [vm for vm in holders if vm.regular]
+            spare = len(regular) - self.options.regular_at(len(holders) - count)
+            chosen = choose_for_scale_in(regular, min(count, spare), rule)
+            holders = [vm for vm in holders if not vm.regular]
+        chosen += choose_for_scale_in(holders, count - len(chosen), rule)
         # Protected VMs stay, and so does their share of the capacity.
         self.capacity += count - _release_capacity(chosen)
         return self._start_deleting(chosen)
@@ -269,9 +335,12 @@ class VmGroup:
             self.notices.announce("Terminate", "User", [vm], self.options.terminate_notice, proceed)
         return operation
 
-    def _create(self, count: int) -> list[VM]:
+    def _create(self, count: int, asked: int | None = None) -> list[VM]:
+        """The first `count` of the `asked` VMs. In a priority mix the regular ones come first."""
         avoid = self.failed_zones if self.avoids_failed_zones else ()
         new = self._builder.build(count, self.vms, self.clock.now, avoid)
+        for vm in new[: self.regular_among(asked or count)] if self.options.priority_mix else ():
+            vm.regular = True
         for vm in new:
             vm.image_version = self.image_version
             vm.zone_is_down = vm.zone in self.failed_zones

@@ -17,9 +17,10 @@ from fleetwarden.sim.routes import (
     metrics,
     network,
     polling,
+    prices,
     queues,
 )
-from fleetwarden.sim.routes.compute import reads, writes
+from fleetwarden.sim.routes.compute import quota, reads, writes
 from fleetwarden.sim.routes.routing import Route
 from fleetwarden.sim.world import World
 
@@ -28,6 +29,8 @@ ROUTES = [
     *metrics.ROUTES,
     *polling.ROUTES,
     *writes.ROUTES,
+    *quota.ROUTES,
+    *prices.ROUTES,
     *devops.ROUTES,
     *fabric.ROUTES,
     *maintenance.ROUTES,

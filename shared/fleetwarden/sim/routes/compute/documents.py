@@ -35,6 +35,9 @@ def scale_set_document(scale_set: ScaleSet, view: View) -> Document:
             "rules": [options.scale_in_rule or "Default"],
             "forceDeletion": options.force_deletion,
         }
+    if options.priority_mix:
+        names = "baseRegularPriorityCount", "regularPriorityPercentageAboveBase"
+        properties["priorityMixPolicy"] = dict(zip(names, options.priority_mix, strict=True))
     if len(options.zones) > 1:
         properties["zoneBalance"] = False
     return {
@@ -90,6 +93,8 @@ def _profile(scale_set: ScaleSet) -> Document:
         profile["priority"] = "Spot"
         profile["evictionPolicy"] = options.spot
         profile["billingProfile"] = {"maxPrice": -1.0}
+    if options.backend_pools:
+        profile["networkProfile"] = _network_profile(scale_set)
     extensions = [
         {"name": each.name, "properties": {"publisher": each.publisher, "type": each.type}}
         for each in options.extensions
@@ -102,6 +107,14 @@ def _profile(scale_set: ScaleSet) -> Document:
         notice = {"enable": True, "notBeforeTimeout": _duration(options.terminate_notice)}
         profile["scheduledEventsProfile"] = {"terminateNotificationProfile": notice}
     return profile
+
+
+def _network_profile(scale_set: ScaleSet) -> Document:
+    pools = [{"id": each} for each in scale_set.options.backend_pools]
+    address = {"name": "ipconfig1", "properties": {"loadBalancerBackendAddressPools": pools}}
+    properties = {"primary": True, "ipConfigurations": [address]}
+    interface = {"name": f"{scale_set.name}-nic", "properties": properties}
+    return {"networkInterfaceConfigurations": [interface]}
 
 
 def _health_extension(options: Options) -> Document:
@@ -205,8 +218,8 @@ def plain_vm(scale_set: ScaleSet, vm: VM, expand: bool, listed: bool = False) ->
         own["tags"] = scale_set.tags[vm.name]
         if scale_set.in_availability_set:
             properties["availabilitySet"] = {"id": scale_set.id}
-        if scale_set.options.spot:
-            properties["priority"] = "Spot"
+    if scale_set.options.spot:
+        properties["priority"] = "Regular" if vm.regular else "Spot"
     if expand:
         properties["instanceView"] = instance_view(scale_set, vm, listed)
     return {

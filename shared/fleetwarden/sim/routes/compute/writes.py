@@ -9,16 +9,17 @@ from fleetwarden.sim.compute.operations import MOMENT
 from fleetwarden.sim.compute.plain_vms import PlainVms
 from fleetwarden.sim.compute.scale_set import ScaleSet
 from fleetwarden.sim.compute.vm import VM
+from fleetwarden.sim.compute.vm_group import SKU_NOT_AVAILABLE
 from fleetwarden.sim.messages import Refusal, Request, Response, bad_request, invalid, not_allowed
 from fleetwarden.sim.routes import polling
 from fleetwarden.sim.routes.compute.documents import member, scale_set_document
-from fleetwarden.sim.routes.compute.quota import refuse_past_quota
+from fleetwarden.sim.routes.compute.quota import refuse_past_core_quota, refuse_past_quota
 from fleetwarden.sim.routes.compute.reads import PLAIN_VMS, find_member, find_plain_vm
 from fleetwarden.sim.routes.compute.subnet import refuse_past_subnet
 from fleetwarden.sim.routes.routing import NAME, Route, member_route, metered, region_of, set_route
 from fleetwarden.sim.world import World
 
-STEP = f"({'|'.join(steps.STEPS)})"
+STEP = f"({'|'.join(steps.STEPS)}|deallocate)"
 
 
 def update(world: World, request: Request, scale_set: ScaleSet) -> Response:
@@ -28,8 +29,11 @@ def update(world: World, request: Request, scale_set: ScaleSet) -> Response:
         message = f"If-Match is {expected}, but the ETag is {scale_set.etag}."
         raise Refusal(412, "PreconditionFailed", message)
     _refuse_during_upgrade(world, scale_set)
-    refuse_past_quota(world, scale_set, scale_set.missing(capacity))
-    refuse_past_subnet(scale_set, scale_set.missing(capacity))
+    new_vms = scale_set.missing(capacity)
+    refuse_past_quota(world, scale_set, new_vms)
+    refuse_past_subnet(scale_set, new_vms)
+    if new_vms > 0 and scale_set.refuses_at_once and not scale_set.allocatable(new_vms):
+        raise _sku_not_available(scale_set)
     headers = polling.accept(world, request, scale_set, scale_set.write_capacity(capacity))
     del headers["location"]
     body = scale_set_document(scale_set, scale_set.truth())
@@ -87,6 +91,16 @@ def _refuse_during_upgrade(world: World, scale_set: ScaleSet) -> None:
         raise not_allowed(f"A rolling upgrade of {scale_set.name} is in progress.")
 
 
+def _sku_not_available(scale_set: ScaleSet) -> Refusal:
+    options = scale_set.options
+    message = (
+        "The requested VM size for resource 'Following SKUs have failed for Capacity Restrictions: "
+        f"{options.vm_size}' is currently not available in location '{options.location}'. "
+        "Please try another size or deploy to a different location or different zone."
+    )
+    return Refusal(409, SKU_NOT_AVAILABLE, message)
+
+
 def step_member(
     world: World, request: Request, scale_set: ScaleSet, instance_id: str, step: str
 ) -> Response:
@@ -111,14 +125,6 @@ def step_vm(world: World, request: Request, scale_set: ScaleSet, vm: VM, step: s
     return _order(world, request, scale_set, vm, step.lower())
 
 
-def deallocate(world: World, request: Request, machines: ScaleSet, vm: VM) -> Response:
-    if not isinstance(machines, PlainVms):
-        raise bad_request("Deallocating a scale set's member is not simulated.")
-    if vm.operation:
-        raise Refusal(409, "Conflict", f"Another operation on {vm.name} is in progress.")
-    return Response(202, None, polling.accept(world, request, machines, machines.deallocate(vm)))
-
-
 def _refuse_without_os_profile(scale_set: ScaleSet, vm: VM) -> None:
     """A managed disk is made again from the password and custom data, which no client here has."""
     options = scale_set.options
@@ -133,10 +139,19 @@ def _order(world: World, request: Request, scale_set: ScaleSet, vm: VM, step: st
         raise not_allowed(f"The operation '{step}' is not allowed: {vm.name} is being deleted.")
     if step == "restart" and vm.power != "running":
         raise not_allowed(f"The operation 'restart' is not allowed: {vm.name} is not running.")
+    if step == "deallocate" and scale_set.options.ephemeral_disk:
+        raise not_allowed(
+            f"The operation 'deallocate' is not supported: {vm.name} has an ephemeral OS disk."
+        )
     if vm.operation or vm.provisioning == "Creating":
         raise Refusal(409, "Conflict", f"Another operation on {vm.name} is in progress.")
+    if step == "deallocate":
+        operation = scale_set.deallocate(vm)
+        return Response(202, None, polling.accept(world, request, scale_set, operation))
     if vm.power == "deallocated" and not scale_set.options.spot:
-        refuse_past_quota(world, scale_set, 1)
+        refuse_past_core_quota(world, scale_set, 1)  # In the other quotas it counts already.
+    if scale_set.refuses_at_once and scale_set.lacks_room_for(vm):
+        raise _sku_not_available(scale_set)
     return Response(202, None, polling.accept(world, request, scale_set, scale_set.order(vm, step)))
 
 
@@ -158,5 +173,4 @@ ROUTES = [
     member_route("PUT", "", limits.UPDATE_SET_VM, protect),
     member_route("POST", f"/{STEP}", limits.UPDATE_SET_VM, step_member),
     _vm_route(STEP, step_vm),
-    _vm_route("deallocate", deallocate),
 ]
