@@ -18,11 +18,12 @@ from fleetwarden.cli.simulated.pools import (
     BUSY_AT_TARGET,
     SimulatedPool,
 )
+from fleetwarden.cli.simulated.services import add_service
 from fleetwarden.config.fleet_file import DEFAULT_FILE, load_fleet
 from fleetwarden.decide.sizing.rules.evaluate import Trigger
 from fleetwarden.engine import wall_clock
 from fleetwarden.model.base import ConfigError
-from fleetwarden.model.policy import Policy
+from fleetwarden.model.policy import Policy, Service
 from fleetwarden.model.rule import Rule
 from fleetwarden.model.signal import MetricSignal, QuerySignal, QueueSignal, Signal
 from fleetwarden.sim import SimulatedAzure, serve
@@ -39,7 +40,7 @@ def simulate(
         typer.Option(metavar="TIME", help="Stop the clock here; POST /simulator/clock moves it."),
     ] = None,
 ) -> None:
-    """Serve a simulated Azure on a loopback port, with each pool of a fleet.yaml in it."""
+    """Serve a simulated Azure on a loopback port, with a fleet.yaml's pools and services."""
     azure = SimulatedAzure(wall_clock() if now is None else common.parse_time(now, "--now"))
     if example and config:
         raise ConfigError("give --example or --config, not both")
@@ -69,9 +70,13 @@ def _add_fleet(azure: SimulatedAzure, config: Path | None) -> list[str]:
 
 
 def _add_pool(azure: SimulatedAzure, policy: Policy) -> None:
-    pool = BUILDERS[policy.resource.type](azure, policy)
+    if isinstance(policy, Service):
+        pool = add_service(azure, policy)
+    else:
+        pool = BUILDERS[policy.resource.type](azure, policy)
     for signal in [*map(_as_signal, policy.every_rule), *policy.signals]:
-        value = partial(_value, signal, signal.is_total(policy.resource), pool)
+        total = signal.is_total(policy.resource)
+        value = partial(_value, signal, total, pool)
         match signal:
             case MetricSignal():
                 built_in = signal.metric.lower() in pool.metrics
@@ -83,9 +88,9 @@ def _add_pool(azure: SimulatedAzure, policy: Policy) -> None:
                     elsewhere = signal.resource not in (None, policy.resource)
                     dimensions |= {} if elsewhere else pool.dimensions
                     for resource in [str(signal.resource)] if elsewhere else pool.metric_resources:
-                        azure.set_metric(
-                            resource, signal.metric, value, dimensions, signal.namespace
-                        )
+                        share = pool.shares.get(resource) if total and not elsewhere else None
+                        own = partial(_part, value, share) if share else value
+                        azure.set_metric(resource, signal.metric, own, dimensions, signal.namespace)
             case QueueSignal():
                 azure.set_queue(signal.queue.path, partial(_rounded, value))
             case QuerySignal():
@@ -108,6 +113,10 @@ def _value(signal: Signal, total: bool, pool: SimulatedPool, at: datetime) -> fl
     pressure = load if total else load / max(1, pool.serving())
     idle = (signal.azure_metric.remaining_of or 0) if signal.azure_metric else 0
     return max(0.0, idle + pressure * (signal.target - idle))
+
+
+def _part(value: Callable[[datetime], float], share: Callable[[], float], at: datetime) -> float:
+    return value(at) * share()
 
 
 def _rounded(value: Callable[[datetime], float], at: datetime) -> int:

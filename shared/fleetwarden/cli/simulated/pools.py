@@ -40,6 +40,8 @@ class SimulatedPool:
     dimensions: Mapping[str, str] = field(default_factory=dict)
     metrics: Sequence[str] = ("percentage cpu",)
     """The metrics that the simulator computes by itself, in lower case."""
+    shares: Mapping[str, Callable[[], float]] = field(default_factory=dict)
+    """The part of a total that each of `metric_resources` reports. Default: all of it."""
 
 
 def daily_demand(policy: Policy) -> Demand:

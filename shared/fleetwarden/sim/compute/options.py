@@ -91,7 +91,8 @@ class Options:
 
     @property
     def vm_size(self) -> str:
-        return self.size.name
+        # The same as size.name, but faster: every VM's document has it.
+        return f"Standard_{self.family}{self.cores}s_v5"
 
     def regular_at(self, capacity: int) -> int:
         """How many VMs of a set this large Azure wants at regular priority."""

@@ -39,16 +39,16 @@ def set_clock(world: World, request: Request) -> Response:
 
 def set_demand(world: World, request: Request) -> Response:
     body = request.document()
-    scale_set, demand = _named_set(world, body), body.get("demand", "")
+    scale_set, demand = named_set(world, body), body.get("demand", "")
     if type(demand) not in (int, float) or not 0 <= demand <= sys.float_info.max:
         raise bad_request(f'"demand" must be a number of busy VMs, 0 or more, not {demand!r}.')
-    scale_set.demand = float(demand)
+    (world.loads.get(scale_set.resource.key) or scale_set).demand = float(demand)
     return Response(200, {"resource": scale_set.id, "demand": demand})
 
 
 def break_vm(world: World, request: Request) -> Response:
     body = request.document()
-    scale_set = _named_set(world, body)
+    scale_set = named_set(world, body)
     instance, cure = str(body.get("instance", "")), body.get("cure", "restart")
     known = [vm.instance_id for vm in scale_set.vms]
     if instance not in known:
@@ -60,15 +60,20 @@ def break_vm(world: World, request: Request) -> Response:
     return Response(200, {"resource": scale_set.id, "instance": instance, "cure": cure})
 
 
-def _named_set(world: World, body: Document) -> ScaleSet:
-    resource = body.get("resource", "")
+def sets_by_id(world: World) -> dict[str, ScaleSet]:
+    """The VMs of every kind of pool, under each id that may name them."""
     others: dict[str, ScaleSet] = {
         **{key: each.scale_set for key, each in world.fabric.node_types.items()},
         **{key: each.scale_set for key, each in world.agent_pools.items()},
         **{each.resource.key: each for each in world.machines},
         **{each.id_of(vm).lower(): each for each in world.machines for vm in each.vms},
     }
-    scale_set = (world.scale_sets | others).get(str(resource).lower())
+    return world.scale_sets | others
+
+
+def named_set(world: World, body: Document) -> ScaleSet:
+    resource = body.get("resource", "")
+    scale_set = sets_by_id(world).get(str(resource).lower())
     if not scale_set:
         known = ", ".join(each.id for each in world.scale_sets.values()) or "none"
         raise bad_request(f'"resource" must be a scale set\'s id, not {resource!r}. Known: {known}')
