@@ -1,14 +1,11 @@
 """The cheapest whole VMs that cover an amount."""
 
 import math
-from itertools import groupby
-from operator import itemgetter
+from collections import defaultdict
 
 from fleetwarden.allocator.market import (
     EPSILON,
     Counts,
-    Member,
-    vms_to_cover,
     vms_within,
     weigh,
 )
@@ -58,22 +55,22 @@ def add(counts: Counts, limits: Counts, amount: float, room: float) -> None:
 
 def _tiers(counts: Counts, limits: Counts) -> list[tuple[float, Counts]]:
     """What is on offer, by price. At one price regular comes first, as it cannot be evicted."""
-    offers = []
+    tiers: defaultdict[tuple[float, bool, bool], Counts] = defaultdict(dict)
     for member, limit in limits.items():
-        held = min(member.held.size, limit)
+        held = member.held.size if member.held.size < limit else limit
         if held > counts[member]:
-            offers.append(((member.price * KEEP_DISCOUNT, member.spot, False), member, held))
-        if limit > held:
-            offers.append(((member.price, member.spot, True), member, limit))
-    offers.sort(key=itemgetter(0))
-    return [
-        (key[0], {member: top for _, member, top in tier})
-        for key, tier in groupby(offers, itemgetter(0))
-    ]
+            tiers[member.price * KEEP_DISCOUNT, member.spot, False][member] = held
+        if limit > held and limit > counts[member]:
+            tiers[member.price, member.spot, True][member] = limit
+    return [(key[0], tiers[key]) for key in sorted(tiers)]
 
 
 def _spread(counts: Counts, tops: Counts, amount: float) -> float:
     """Adds whole VMs to the emptiest markets, up to `amount`. Returns the weight added."""
+    everything = sum([(top - counts[m]) * m.weight for m, top in tops.items()])
+    if everything <= amount + EPSILON:
+        counts.update(tops)
+        return everything
     left = amount
     while members := [m for m in tops if counts[m] < tops[m] and m.weight <= left + EPSILON]:
         members.sort(key=lambda m: counts[m] * m.weight)
@@ -84,15 +81,17 @@ def _spread(counts: Counts, tops: Counts, amount: float) -> float:
             if sharing and have * sharing >= pooled:
                 break
             pooled, sharing = pooled + have, sharing + 1
-        level, before = pooled / sharing, left
+        level, before = pooled / sharing + EPSILON, left
         for member in members[:sharing]:
-            more = min(tops[member], vms_within(level, member.weight)) - counts[member]
+            more = min(tops[member], int(level / member.weight)) - counts[member]
             if more > 0:
                 counts[member] += more
                 left -= more * member.weight
-        if left == before:
-            counts[members[0]] += 1
-            left -= members[0].weight
+        if left == before:  # Less than a VM each is left.
+            for member in members[:sharing]:
+                if member.weight <= left + EPSILON:
+                    counts[member] += 1
+                    left -= member.weight
     return amount - left
 
 
@@ -109,13 +108,3 @@ def _drop_overshoot(counts: Counts, total: float, regular: float) -> None:
             counts[member] -= drop
             over -= drop * member.weight
             above_floor -= 0 if member.spot else drop * member.weight
-
-
-def add_in_order(counts: Counts, members: list[Member], amount: float, room: float) -> None:
-    """Adds `amount` with no regard to price, or to whether a market is open."""
-    for member in members:
-        wanted = min(vms_to_cover(amount, member.weight), member.most - counts[member])
-        more = wanted if room == math.inf else min(wanted, vms_within(room, member.weight))
-        if more > 0:
-            counts[member] += more
-            amount, room = amount - more * member.weight, room - more * member.weight

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleetwarden.model.allocation import MarketRecord
 
@@ -55,6 +56,16 @@ class Holding:
             raise ValueError(f"most is a whole number from least ({self.least}), not {self.most!r}")
 
 
+class Need(NamedTuple):
+    """All in weights."""
+
+    wanted: float
+    demand: float
+    regular: float
+    maximum: float
+    most_with_spare: float
+
+
 class Member:
     """A market, with what is known and decided about it in the present step."""
 
@@ -68,8 +79,10 @@ class Member:
         """The caller's bound."""
         self.limit = UNLIMITED
         """The most VMs that we can count on having here."""
+        self.risk = 0.0
+        """The share of the time for which it is expected to be lost and not yet replaced."""
         self.target = 0
-        self.on_trial = False
+        self.on_trial = self.is_last_resort = False
         self.asked = 0
 
 
@@ -85,4 +98,4 @@ def vms_to_cover(amount: float, weight: float) -> int:
 
 
 def vms_within(amount: float, weight: float) -> int:
-    return math.floor(amount / weight + EPSILON)
+    return UNLIMITED if amount == math.inf else math.floor(amount / weight + EPSILON)

@@ -1,7 +1,5 @@
 """Goes from what is held towards the target, new before old."""
 
-import math
-
 from fleetwarden.allocator.market import EPSILON, Member, vms_within
 
 
@@ -12,14 +10,15 @@ def grow(members: list[Member], ceiling: float) -> list[Member]:
     """
     room, growing, blocked = ceiling, [], []
     for member in members:
-        member.asked = max(member.held.least, min(member.held.size, member.most))
+        size, least = member.held.size, member.held.least
+        member.asked = least if size < least else member.most if size > member.most else size
         room -= member.asked * member.weight
         if member.target > member.asked or member.on_trial:
             growing.append(member)
     # Trials come last, as the least likely to be granted.
     for member in sorted(growing, key=lambda m: (m.on_trial, m.spot, m.price)):
         wanted = max(member.target, member.record.kept + 1 if member.on_trial else 0) - member.asked
-        more = wanted if room == math.inf else min(wanted, max(0, vms_within(room, member.weight)))
+        more = min(wanted, max(0, vms_within(room, member.weight)))
         if more > 0:
             member.asked += more
             room -= more * member.weight
