@@ -4,10 +4,11 @@ What has to wait here is not remembered: it is proposed afresh on the next pass.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from fleetwarden.decide.drain import Draining
 from fleetwarden.decide.guard import Guard
-from fleetwarden.decide.pool import backoff
+from fleetwarden.decide.pool import backoff, warm
 from fleetwarden.decide.pool.instances import Activity, InstanceStatus
 from fleetwarden.decide.pool.operations import STUCK_AFTER
 from fleetwarden.decide.pool.scheduled_events import IMMINENT, ActiveEvent
@@ -91,12 +92,26 @@ def _remove(
     reasons = [busy] if len(going) < len(leaving) else []
     whys = list(dict.fromkeys(each.why for each in going))[:MAX_CALLS_A_PASS]
     reasons += [Reason(code="remove", text=why) for why in whys]
-    members = tuple(Member.of(each.target.instance) for each in going)
-    if pool.snapshot.can.removal is Removal.DEALLOCATE:
-        return [Remove(instances=(i,), parks=True) for i in members[:MAX_CALLS_A_PASS]], reasons
+    parked = _to_deallocate(pool, going)
+    calls = (Remove(instances=(Member.of(each.target.instance),), parks=True) for each in parked)
+    actions: list[Action] = [*islice(calls, MAX_CALLS_A_PASS)]
+    members = tuple(Member.of(each.target.instance) for each in going if each not in parked)
     force = pool.policy.scale_in.force
     force = pool.snapshot.force_delete if force is None else force
-    return [Remove(instances=members, force=force)] if members else [], reasons
+    return [*actions, Remove(instances=members, force=force)] if members else actions, reasons
+
+
+def _to_deallocate(pool: PoolStatus, going: list[Disruption]) -> list[Disruption]:
+    """All plain VMs. In a scale set, those that are worth keeping warm."""
+    if pool.snapshot.can.removal is Removal.DEALLOCATE:
+        return going
+    fit = (
+        each
+        for each in going
+        if each.purpose is Purpose.SCALE_IN and each.target.healthy
+        if not warm.why_outdated(each.target.instance, pool.policy, pool.state, pool.now)
+    )
+    return [*islice(fit, warm.places_left(pool.policy, pool.snapshot, pool.state))]
 
 
 def pace(pool: PoolStatus, actions: list[Action]) -> tuple[list[Action], list[Reason]]:

@@ -3,21 +3,32 @@
 settle operations -> pool status -> desired size -> proposals -> guard -> drain -> actions
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from fleetwarden.decide import shortage
 from fleetwarden.decide.actions import acknowledgements, actions_for, pace
 from fleetwarden.decide.drain import drain
 from fleetwarden.decide.guard import Guard
-from fleetwarden.decide.plan import maintenance, recycle, repair, scale_in, scale_out, standby
+from fleetwarden.decide.plan import (
+    deallocated,
+    maintenance,
+    recycle,
+    repair,
+    scale_in,
+    scale_out,
+    standby,
+)
 from fleetwarden.decide.pool import breaker, lost_state, operations, overrides, zones
+from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus, assess
 from fleetwarden.decide.proposals import Purpose
 from fleetwarden.decide.sizing.boot_time import boot_time
 from fleetwarden.decide.sizing.desired import desired_size
 from fleetwarden.decide.sizing.figures import moment_of
 from fleetwarden.decide.sizing.schedules import in_force
+from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.action import Acknowledge, Action, HookCall
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.policy import Policy
@@ -26,13 +37,12 @@ from fleetwarden.model.series import Moment
 from fleetwarden.model.snapshot import Snapshot
 from fleetwarden.model.state import Overrides, PoolState
 
-_NO_OVERRIDES = Overrides()
-
 # In the order in which they draw on the disruption budget.
 PLANNERS = (
     scale_out.plan,
     maintenance.plan_unavoidable,
     repair.plan_sick,
+    deallocated.plan,
     repair.plan_requested,
     maintenance.plan_early,
     recycle.plan,
@@ -54,14 +64,21 @@ class Decision:
     pool: PoolStatus | None = None
     wanted: int | None = None
     moment: Moment | None = None
+    members: Mapping[str, "Decision"] = field(default_factory=dict)
+    """For a service: the part of each member that was read, by name."""
+
+    @property
+    def parts(self) -> Mapping[str, "Decision"]:
+        """What is to be done to each member, or to a pool under the empty name."""
+        return self.members or {"": self}
 
 
-def decide(
+def decide_pool(
     policy: Policy,
     snapshot: Snapshot | Failure,
     state: PoolState,
     now: datetime,
-    fleet_overrides: Overrides = _NO_OVERRIDES,
+    fleet_overrides: Overrides,
 ) -> Decision:
     if isinstance(snapshot, Failure):
         text = f"the size is unknown, so nothing is changed: {snapshot}"
@@ -76,45 +93,91 @@ def decide(
         pool = pool.with_records(retiring)
         guard = Guard(pool)
     sizing, sized = desired_size(pool, state, is_ours=guard.is_ours(Purpose.SCALE_OUT))
-    pool = replace(pool, state=sized)
+    guard.pool = replace(pool, state=sized)
 
-    planned = [reason for plan in PLANNERS for reason in plan(pool, sizing, guard)]
-    if uninspected := guard.recheck():
-        if not snapshot.inspection_failure:
-            return Decision(state, inspect=tuple(each.instance.id for each in uninspected))
+    (changes,) = plan_changes([(guard, sizing)])
+    if changes.inspect:
+        return replace(changes, state=state)
+    lead = describe_holds(guard.pool, fleet_overrides)
+    return conclude(changes, guard.pool, sizing, lead, scheduled.reasons)
+
+
+def plan_changes(pools: Sequence[tuple[Guard, Sizing]]) -> list[Decision]:
+    """For one pool, or for a service's members. Each planner has had them all before the next."""
+    planned: list[list[Reason]] = [[] for _ in pools]
+    for plan in PLANNERS:
+        for (guard, sizing), reasons in zip(pools, planned, strict=True):
+            reasons += plan(guard.pool, sizing, guard)
+    uninspected = [guard.recheck() for guard, _ in pools]
+    pools[0][0].wait_for_cancels()
+    return [
+        _carry_out(guard, sizing, reasons, unknown)
+        for (guard, sizing), reasons, unknown in zip(pools, planned, uninspected, strict=True)
+    ]
+
+
+def _carry_out(
+    guard: Guard, sizing: Sizing, planned: list[Reason], uninspected: list[InstanceStatus]
+) -> Decision:
+    pool = guard.pool
+    if uninspected and not pool.snapshot.inspection_failure:
+        return Decision(pool.state, inspect=tuple(each.instance.id for each in uninspected))
+    if uninspected:
         text = "no instance is touched while protection and upgrades cannot be checked"
-        text += f": {snapshot.inspection_failure}"
+        text += f": {pool.snapshot.inspection_failure}"
         planned.append(Reason(code="inspection_failed", text=text, alert=True))
     steering = list(standby.plan(pool, sizing, guard))
-
     draining = drain(pool, guard.disruptions)
     cleared, held = guard.clear(draining.ready)
     actions, acting = actions_for(guard, cleared, held)
     actions, waiting = pace(pool, actions)
-    by_zone = bool(sized.breaker) and zones.explain_mass_failure(sized, pool.instances)
-    leading = [
-        *lost_state.describe(sized.overrides, fleet_overrides),
-        *pool.holds.reasons,
-        *zones.describe(sized, now),
-        *([breaker.describe(sized.breaker, by_zone=by_zone)] if sized.breaker else []),
-        *(planned + draining.reasons + acting + steering + waiting),
-    ]
-    reasons = (
-        *(leading or [Reason(code="steady", text=f"staying at {pool.ledger.size}")]),
-        *pool.remarks,
-        *scheduled.reasons,
-        *sizing.reasons,
-        *operations.describe_open(sized, snapshot, now),
-        *overrides.describe_unbound(sized.overrides),
-    )
-    short = shortage.follow(pool, sizing)
     return Decision(
-        sized.but(drains=draining.drains, shortage=short),
-        reasons=(*reasons, *shortage.describe(pool, sizing, short, reasons)),
-        events=(*pool.noticed, *draining.events),
+        pool.state.but(drains=draining.drains),
+        reasons=(*planned, *draining.reasons, *acting, *steering, *waiting),
+        events=tuple(draining.events),
         actions=tuple(actions),
         calls=(*draining.calls, *acknowledgements(guard, draining, cleared)),
         pool=pool,
         wanted=sizing.wanted(pool.ledger.size),
+    )
+
+
+def describe_holds(pool: PoolStatus, fleet_overrides: Overrides) -> list[Reason]:
+    """What stands against the pool as a whole."""
+    state = pool.state
+    by_zone = bool(state.breaker) and zones.explain_mass_failure(state, pool.instances)
+    return [
+        *lost_state.describe(state.overrides, fleet_overrides),
+        *pool.holds.reasons,
+        *zones.describe(state, pool.now),
+        *([breaker.describe(state.breaker, by_zone=by_zone)] if state.breaker else []),
+    ]
+
+
+def conclude(
+    changes: Decision,
+    pool: PoolStatus,
+    sizing: Sizing,
+    holds: Sequence[Reason],
+    scheduled: Sequence[Reason],
+) -> Decision:
+    """Puts every reason in order, and says whether the pool is short."""
+    leading = [*holds, *changes.reasons]
+    if all(each.code == "warm" for each in leading):
+        leading.insert(0, Reason(code="steady", text=f"staying at {pool.ledger.size}"))
+    reasons = (
+        *leading,
+        *pool.remarks,
+        *scheduled,
+        *sizing.reasons,
+        *operations.describe_open(pool.state, pool.snapshot, pool.now),
+        *overrides.describe_unbound(pool.state.overrides),
+    )
+    short = shortage.follow(pool, sizing)
+    return replace(
+        changes,
+        state=changes.state.but(shortage=short),
+        reasons=(*reasons, *shortage.describe(pool, sizing, short, reasons)),
+        events=(*pool.noticed, *changes.events),
         moment=moment_of(pool, sizing),
     )

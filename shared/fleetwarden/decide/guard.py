@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from fleetwarden.decide.budget import Budget
 from fleetwarden.decide.pool import breaker
-from fleetwarden.decide.pool.instances import Activity, InstanceStatus
+from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import (
     Disruption,
@@ -69,11 +70,13 @@ def _may_hide_failure(guard: "Guard", effect: Effect) -> bool:
     """While our probes tell nothing, most of the pool may be down. One at work then stays."""
     pool = guard.pool
     at_work = any(i.instance.is_up and i.uid not in pool.workload.idle for i in effect.targets)
-    return pool.reads_as_mass_failure() or bool(pool.snapshot.probe_problem and at_work)
+    whole = guard.budget.whole
+    return whole.reads_as_mass_failure() or bool(whole.snapshot.probe_problem and at_work)
 
 
 def _breaks_minimum(guard: "Guard", effect: Effect) -> bool:
-    return sum(map(guard.counts_on, effect.targets)) + effect.unnamed > guard.spare(effect.needed)
+    taken = sum(guard.budget.counts_on(each.uid) for each in effect.targets)
+    return taken + effect.unnamed > guard.budget.spare(effect.needed)
 
 
 PAUSE = Check(Rule.PAUSE, lambda g, _: g.pool.holds.paused)
@@ -98,10 +101,12 @@ LOST_STATE_UNTIL_RESUME = Check(Rule.LOST_STATE, _awaits_resume, "until `resume`
 REPAIR_PAUSE = Check(Rule.REPAIR_PAUSE, lambda g, _: g.pool.holds.repair_paused)
 BREAKER = Check(Rule.BREAKER, lambda g, _: g.pool.breaker is not breaker.State.CLOSED)
 BREAKER_UNTIL_TRIAL = Check(Rule.BREAKER, _awaits_trial, "until a trial works")
-HIDDEN_FAILURE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.pool.reads_as_mass_failure())
+HIDDEN_FAILURE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.reads_as_mass_failure())
 HIDDEN_FAILURE_OR_NO_PROBE = Check(Rule.HIDDEN_FAILURE, _may_hide_failure)
 HIDDEN_FAILURE_ONCE_DRAINED = Check(
-    Rule.HIDDEN_FAILURE, lambda g, e: g.pool.reads_as_mass_failure(e.targets), "counting these"
+    Rule.HIDDEN_FAILURE,
+    lambda g, e: g.budget.whole.reads_as_mass_failure(e.targets),
+    "counting these",
 )
 ZONE = Check(
     Rule.ZONE,
@@ -143,7 +148,7 @@ TABLE: Mapping[Purpose, Sequence[Check]] = {
             BUDGET_FIRST_CALL,
         ),
     ),
-    Purpose.CLEAR_EVICTED: (*_TO_SHRINK, REPAIR_PAUSE, PROTECTION, BUDGET_FIRST_CALL),
+    Purpose.CLEAR_DEALLOCATED: (*_TO_SHRINK, REPAIR_PAUSE, PROTECTION, BUDGET_FIRST_CALL),
     Purpose.REQUEST: (
         *(PROTECTION, PAUSE, OWNERSHIP_TO_REPLACE, MISMATCH_TO_REPLACE, LOST_STATE_BUT_RESTART),
         *(MINIMUM_IF_HEALTHY, BUDGET),
@@ -164,51 +169,27 @@ TABLE: Mapping[Purpose, Sequence[Check]] = {
 class Guard:
     """For one pass. Proposals that come earlier have first call on the budget."""
 
-    def __init__(self, pool: PoolStatus) -> None:
+    def __init__(self, pool: PoolStatus, budget: Budget | None = None) -> None:
         self.pool: PoolStatus = pool
-        instances = pool.instances
-        self._disruptions: dict[str, Disruption] = {}
+        self.budget: Budget = budget or Budget(pool)
         self._resizes: list[Resize] = []
         self._released: set[str] = set()
 
-        # Instances that have yet to serve must not widen the budget for those that do.
-        new = sum(each.is_new for each in pool.having(Phase.BOOTING))
-        budget = pool.policy.budget(max(1, pool.ledger.allocated - new))
-        restoring = sum(i.activity is Activity.RESTORING and i.in_order for i in instances)
-        if (
-            pool.ledger.listed < pool.ledger.requested
-        ):  # The list may leave out one that is drained.
-            restoring += len(pool.state.drains.keys() - pool.by_uid.keys())
-        self._budget = budget - sum(each.disrupted for each in instances) - restoring
-        # What is stuck, not back from a drain, or taken by Azure holds up everything but repair.
-        self._kept_for_repair = sum(each.stuck for each in instances) + restoring
-        self._available = {each.uid for each in instances if each.available}
-        self._unnamed = 0
-        self._room = pool.room
-
     @property
     def disruptions(self) -> Mapping[str, Disruption]:
-        """Those admitted so far, by instance uid."""
-        return self._disruptions
+        """Those admitted so far, by instance uid. In a service, those of every member."""
+        return self.budget.disruptions
 
     @property
     def resizes(self) -> Sequence[Resize]:
         return self._resizes
 
-    def spare(self, needed: int = 0) -> int:
-        """How many more healthy instances may stop serving, to leave the minimum and `needed`."""
-        return len(self._available) - self._unnamed - max(needed, self.pool.policy.instances.min)
-
-    def counts_on(self, instance: InstanceStatus) -> bool:
-        """Whether it is available, and nothing admitted so far takes it."""
-        return instance.uid in self._available
-
     def allowance(self, purpose: Purpose) -> int:
         """How many more instances may be added, or disrupted, for this purpose."""
         row = TABLE[purpose]
-        if BUDGET_FIRST_CALL in row:
-            return max(0, self._budget + self._kept_for_repair)
-        return max(0, self._budget if BUDGET in row else self._room)
+        if BUDGET in row or BUDGET_FIRST_CALL in row:
+            return int(self.budget.allows(self.pool, for_repair=BUDGET_FIRST_CALL in row))
+        return max(0, min(self.pool.room, self.budget.room // self.pool.weight))
 
     def is_ours(self, purpose: Purpose) -> bool:
         """Whether this job is ours just now. If not, the pool's holds give the reason."""
@@ -232,14 +213,12 @@ class Guard:
         if refusal := self.check(proposal):
             return refusal
         if isinstance(proposal, Disruption):
-            self._count(proposal)
+            self.budget.disrupt(self.pool, proposal)
         elif isinstance(proposal, Maintenance):
             self._admit_event(proposal)
         else:
             self._resizes.append(proposal)
-            self._room -= proposal.effect.adds
-            self._budget -= proposal.effect.unnamed
-            self._unnamed += proposal.effect.unnamed
+            self.budget.resize(self.pool, proposal)
         return None
 
     def may_acknowledge(self, event_key: str, drained: InstanceStatus) -> bool:
@@ -250,14 +229,13 @@ class Guard:
 
         One waits if the minimum depends on a drain that this pass cancels, which may not end.
         """
-        cancelled = (
-            sum(i.draining and self.counts_on(i) for i in self.pool.instances) if drained else 0
-        )
+        draining = (each for each in self.budget.whole.instances if each.draining)
+        cancelled = sum(self.budget.counts_on(each.uid) for each in draining) if drained else 0
         cleared: list[Disruption] = []
         waiting: list[Disruption] = []
         for each in drained:
             exempt = each.out_of_order or each.purpose is Purpose.EVICTION
-            fits = cancelled <= max(0, self.spare(each.needed))
+            fits = cancelled <= max(0, self.budget.spare(each.needed))
             (cleared if exempt or fits else waiting).append(each)
         return cleared, waiting
 
@@ -267,33 +245,24 @@ class Guard:
         Returns the instances that must be inspected first, as a list does not show protection.
         """
         pool = self.pool
-        touched = [each.target for each in self._disruptions.values() if each.step]
+        ours = [each for uid, each in self.disruptions.items() if uid in pool.by_uid]
+        touched = [each.target for each in ours if each.step]
         if self._resizes:  # No replacement is made for an instance that turns out to be protected.
             touched += [each for each in pool.instances if each.record.retiring]
         if any(isinstance(each, LowerCount) for each in self._resizes):  # Any instance could go.
             touched += pool.instances
         unknown = [i for i in touched if None in (i.instance.protected, pool.snapshot.upgrading)]
-        early = (
-            i for i in self._disruptions.values() if not i.step and i.purpose != Purpose.EVICTION
-        )
+        early = (each for each in ours if not each.step and each.purpose != Purpose.EVICTION)
         unknown += [each.target for each in early if each.target.protected is None]
         for each in unknown:
-            self._disruptions.pop(each.uid, None)
+            self.budget.disruptions.pop(each.uid, None)
         if unknown:
             self._resizes = [each for each in self._resizes if not isinstance(each, LowerCount)]
-        # Only now: a drain may have been displaced by an instance that turns out to be protected.
-        self._wait_for_cancels()
         return unknown
 
     def _first(self, purpose: Purpose, effect: Effect, rules: Sequence[Rule]) -> Rule | None:
         checks = (each for each in TABLE[purpose] if each.rule in rules)
         return next((each.rule for each in checks if each.stops(self, effect)), None)
-
-    def _count(self, disruption: Disruption) -> None:
-        self._disruptions[disruption.target.uid] = disruption
-        self._budget -= 1
-        self._kept_for_repair += disruption.purpose is Purpose.EVICTION
-        self._available.discard(disruption.target.uid)
 
     def _admit_event(self, proposal: Maintenance) -> None:
         event = proposal.event
@@ -304,18 +273,23 @@ class Guard:
         if proposal.acknowledge:
             self._released.add(event.key)
         for target in proposal.targets:
-            if target.uid not in self._disruptions:
-                self._count(Disruption(proposal.purpose, target, None, str(event), event.due))
+            if target.uid not in self.disruptions:
+                drained = Disruption(proposal.purpose, target, None, str(event), event.due)
+                self.budget.disrupt(self.pool, drained)
 
-    def _wait_for_cancels(self) -> None:
-        """A drain that this pass calls off is in no count yet, so no other may take its place."""
-        drains = self.pool.state.drains
+    def wait_for_cancels(self) -> None:
+        """A drain that this pass calls off is in no count yet, so no other may take its place.
+
+        It follows `recheck`: a drain may have been displaced by one that turns out to be protected.
+        """
+        whole, admitted = self.budget.whole, self.budget.disruptions
+        drains = whole.state.drains
         asked = {uid for uid, each in drains.items() if each.stage is not DrainStage.CANCELLING}
-        on = (i for i in self.pool.instances if not i.instance.is_off)
+        on = (i for i in whole.instances if not i.instance.is_off)
         staying = (i for i in on if i.instance.phase is not Phase.DELETING)
-        if any(i.draining and i.uid not in self._disruptions for i in staying):
-            self._disruptions = {
+        if any(i.draining and i.uid not in admitted for i in staying):
+            self.budget.disruptions = {
                 uid: each
-                for uid, each in self._disruptions.items()
+                for uid, each in admitted.items()
                 if uid in asked or each.out_of_order or each.purpose is Purpose.EVICTION
             }

@@ -20,7 +20,7 @@ class Purpose(Enum):
     STANDBY = "Set a standby count"
     EVICTION = "Drain for an eviction, or maintenance now due"
     REPAIR = "Repair"
-    CLEAR_EVICTED = "Delete an evicted VM"
+    CLEAR_DEALLOCATED = "Delete an evicted or a warm VM"
     REQUEST = "Requested step"
     MAINTENANCE = "Early maintenance"
     RELAYED_MAINTENANCE = "Drain for maintenance that an agent says is due"
@@ -58,7 +58,7 @@ class Disruption:
     why: str
     deadline: datetime | None = None
     needed: int = 0
-    """How many must be left serving, where demand needs more than the minimum."""
+    """How much must be left serving, where demand needs more than the minimum."""
 
     @property
     def effect(self) -> Effect:
@@ -69,14 +69,14 @@ class Disruption:
         """If so it serves no one, and is not waited for."""
         if self.purpose is Purpose.REQUEST:
             return not self.target.in_order
-        return self.purpose in (Purpose.REPAIR, Purpose.CLEAR_EVICTED)
+        return self.purpose in (Purpose.REPAIR, Purpose.CLEAR_DEALLOCATED)
 
     @property
     def is_justified(self) -> bool:
         """A purpose with fewer rules cannot be borrowed for another instance."""
         if self.purpose is Purpose.REPAIR:
             return self.target.health.sick
-        if self.purpose is Purpose.CLEAR_EVICTED:
+        if self.purpose is Purpose.CLEAR_DEALLOCATED:
             return self.target.phase is Phase.DEALLOCATED
         return self.purpose is Purpose.REQUEST or self.may_refuse
 

@@ -16,6 +16,7 @@ MAX_CAUSES = 3
 
 CAUSES = (
     *("paused", "halted", "other_owner", "owner_unknown", "fixed_size", "start_held"),
+    "unreadable",
     *("backoff_quota", "backoff_allocation", "launch_failing", "never_joined", "backoff_refused"),
     *("backoff_denied", "backoff_not_found", "backoff_conflict", "backoff_throttled"),
     *("backoff_unknown", "pool_stuck", "operation_stuck", "zone_outage", "mass_failure"),

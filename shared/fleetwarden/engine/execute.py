@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from http import HTTPStatus
+from typing import Self
 
 from fleetwarden.cloud.errors import CloudError, or_failure
 from fleetwarden.cloud.network import NotAsked
@@ -15,7 +16,16 @@ from fleetwarden.cloud.throttling.priority import Priority, priority
 from fleetwarden.decide import drain
 from fleetwarden.decide.pool import operations, scheduled_events
 from fleetwarden.engine.context import Context
-from fleetwarden.model.action import Acknowledge, Action, DrainAnswer, HookCall, Lower, Remove
+from fleetwarden.model.action import (
+    Acknowledge,
+    Action,
+    DrainAnswer,
+    Grow,
+    HookCall,
+    Lower,
+    Remove,
+    Start,
+)
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import DrainStage
 from fleetwarden.model.kinds import kind_of
@@ -41,11 +51,24 @@ class Outcome:
     again: bool = False
     """A fresh decision could do more at once."""
 
+    @classmethod
+    async def of_all(cls, work: Sequence[Awaitable[Self]]) -> Self:
+        """Each is seen to its end, even if another fails."""
+        whole = cls()
+        for each in await asyncio.gather(*work, return_exceptions=True):
+            if isinstance(each, BaseException):
+                raise each
+            whole.events += each.events
+            whole.refused += each.refused
+            whole.outdated |= each.outdated
+            whole.again |= each.again
+        return whole
+
 
 class Executor:
     def __init__(self, context: Context, name: str, policy: Policy, driver: Driver) -> None:
         self._context, self._name, self._policy, self._driver = context, name, policy, driver
-        self._document = context.store.pool(policy.resource)
+        self._document = context.store.part(policy.resource)
 
     async def execute(
         self,
@@ -125,6 +148,13 @@ class Executor:
         backoff = state.backoffs.get(action.kind)
         outcome.outdated |= failure.cause is Cause.CHANGED
         outcome.again |= outcome.outdated or bool(backoff and backoff.allowance)
+        outcome.again |= not unknown and self._has_another_way(action)
+
+    def _has_another_way(self, refused: Action) -> bool:
+        """Another member may grow, and a new VM can stand in for a warm one."""
+        if isinstance(refused, Start):
+            return kind_of(self._policy.resource).keeps_warm
+        return isinstance(refused, Grow) and self._policy.resource.service is not None
 
     def _is_late(self, decided: datetime) -> bool:
         return abs(self._context.clock() - decided) > operations.SEND_WITHIN

@@ -27,7 +27,7 @@ from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import Drain, DrainStage
 from fleetwarden.model.kinds import kind_of
 from fleetwarden.model.open_drains import OpenDrain
-from fleetwarden.model.policy import Fleet, Policy
+from fleetwarden.model.policy import Fleet, Policy, members_of
 from fleetwarden.model.pool_resource import listed_resources
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
@@ -66,15 +66,21 @@ async def call_off_left_drains(
     except StoreError as error:
         log.error("drains that fleet.yaml left behind wait for a later pass: %s", error)
         return left
-    names = {pool_key(each.resource): name for name, each in fleet.pools.items()} if keys else {}
+    listed = {
+        pool_key(member.resource): (name, member)
+        for name, each in (fleet.pools.items() if keys else ())
+        for member in members_of(each).values()
+    }
 
     async def visit(key: str) -> None:
-        name = names.get(key)
-        canceller = _Canceller(context, key, fleet.pools[name] if name else None)
+        name, policy = listed.get(key, (None, None))
+        canceller = _Canceller(context, key, policy)
         try:
             await canceller.run()
             if name:
-                left.notes[name] = canceller.notes
+                notes = left.notes.setdefault(name, Notes())
+                notes.reasons += canceller.notes.reasons
+                notes.events += canceller.notes.events
             elif drain := canceller.example:
                 taken = drain.pool in fleet.pools or drain.pool in left.reports
                 name = f"{drain.pool} ({key})" if taken else drain.pool
@@ -86,7 +92,7 @@ async def call_off_left_drains(
             unexpected = not isinstance(error, FleetwardenError)
             log.error("the drains of %s were not checked: %s", key, error, exc_info=unexpected)
 
-    ours = (key for key in keys if (names[key] in pools if key in names else former))
+    ours = (key for key in keys if (listed[key][0] in pools if key in listed else former))
     await asyncio.gather(*map(visit, ours))
     return left
 
@@ -133,7 +139,7 @@ class _Canceller:
         """Returns those that are still open."""
         left = [each for each in drains.values() if each.why_left(self._policy)]
         policy = self._policy or left[0].former_policy
-        pool = self._context.store.pool(policy.resource)
+        pool = self._context.store.part(policy.resource)
         # Or the pool might remove, as drained, an instance that has been told to serve again.
         fresh = [each for each in left if not each.cancel_until and policy.mode == "active"]
         state = await pool.update(lambda state: _cancelling(state, fresh, self._now))

@@ -7,9 +7,10 @@ from datetime import datetime
 
 from fleetwarden.decide import Decision
 from fleetwarden.decide.pool.instances import InstanceStatus
-from fleetwarden.model.policy import Policy
+from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.model.policy import Policy, Service
 from fleetwarden.model.reason import Reason
-from fleetwarden.model.report import PoolReport
+from fleetwarden.model.report import MemberReport, PoolReport
 from fleetwarden.model.snapshot import Phase
 
 
@@ -23,8 +24,7 @@ class Notes:
 
 def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> PoolReport:
     pool = decision.pool
-    counts = Counter(each.shown for each in (pool.instances if pool else ()))
-    counts[Phase.BOOTING] += pool.ledger.pending if pool else 0
+    read = [part.pool for part in decision.parts.values() if part.pool]
     return PoolReport(
         at=now,
         pool=name,
@@ -32,12 +32,33 @@ def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> Po
         failed=pool is None,
         size=pool.ledger.size if pool else None,
         wanted=decision.wanted,
-        counts={phase: counts[phase] for phase in Phase if counts.get(phase)},
+        counts=_by_phase(read),
         zones=_by_zone(pool.instances if pool else ()),
         actions=decision.actions,
         reasons=decision.reasons,
         events=decision.events,
+        members=_members(policy, decision) if isinstance(policy, Service) else {},
     )
+
+
+def _members(service: Service, decision: Decision) -> dict[str, MemberReport]:
+    members = {name: MemberReport(weight=each.weight) for name, each in service.members.items()}
+    return members | {
+        name: members[name].but(
+            spot=part.pool.snapshot.evictable,
+            size=part.pool.ledger.size,
+            wanted=part.wanted,
+            counts=_by_phase([part.pool]),
+        )
+        for name, part in decision.members.items()
+        if part.pool
+    }
+
+
+def _by_phase(pools: Sequence[PoolStatus]) -> dict[Phase, int]:
+    counts = Counter(each.shown for pool in pools for each in pool.instances)
+    counts[Phase.BOOTING] += sum(pool.ledger.pending for pool in pools)
+    return {phase: counts[phase] for phase in Phase if counts.get(phase)}
 
 
 def _by_zone(instances: Sequence[InstanceStatus]) -> dict[str, dict[Phase, int]]:

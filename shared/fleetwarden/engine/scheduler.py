@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import zip_longest
 
-from fleetwarden.cloud.pools import driver_for
 from fleetwarden.cloud.shared_reads import SharedReads
 from fleetwarden.cloud.signals import SignalBatch
 from fleetwarden.cloud.signals.metrics import BATCH_SIZE
@@ -26,9 +25,11 @@ from fleetwarden.decide.sizing.schedules import in_force
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.fleet_source import FleetSource
 from fleetwarden.engine.left_drains import call_off_left_drains
-from fleetwarden.engine.reconcile import Reconciler, WarmStarts
+from fleetwarden.engine.observe import Observer
+from fleetwarden.engine.reconcile import Reconciler
 from fleetwarden.engine.report import Notes
 from fleetwarden.engine.telemetry import Telemetry
+from fleetwarden.engine.warm_start import WarmStarts
 from fleetwarden.model.base import ConfigError, FleetwardenError, one_line
 from fleetwarden.model.batch import STALE_AFTER, Batch
 from fleetwarden.model.policy import Fleet, Policy
@@ -81,8 +82,8 @@ async def reconcile_pools(
     shared, warm_starts = SharedReads(), WarmStarts(azure)
     by_subscription: dict[str, list[Reconciler]] = defaultdict(list)
     for name, policy in sorted(pools.items(), key=lambda pool: pool[1].resource.key):
-        driver = driver_for(policy, azure, shared, fleet.pools)
-        pool = Reconciler(context, name, policy, driver, warm_starts, notes.get(name))
+        observer = Observer(context, policy, shared, fleet.pools, warm_starts)
+        pool = Reconciler(context, name, policy, observer, notes.get(name))
         by_subscription[policy.resource.subscription].append(pool)
     async with asyncio.TaskGroup() as tasks:
         # A single pool is usually reconciled for a message, whose sender is waiting.
@@ -156,9 +157,10 @@ class _Pass:
         pool = queued.pool
         try:
             with priority(queued.priority):
-                with batch.reserve(pool.policy) as join:
-                    observation = await pool.observe(queued.state, queued.version)
-                    join(observation.snapshot)
+                with batch.reserve() as join:
+                    observation = await pool.observer.observe(queued.state, queued.version)
+                    for name, snapshot in observation.read.items():
+                        join(pool.observer.members[name], snapshot)
                 report = await pool.reconcile(observation, await batch.reader(), self._pauses)
         except Paced as refusal:
             if refusal.limit.is_shared:
@@ -239,7 +241,8 @@ def _is_quiet(policy: Policy, state: PoolState, now: datetime) -> bool:
     last, overrides = state.last, state.overrides
     if last is None or last.size is None:
         return False
-    if state.operations or state.drains or state.notices or overrides.repairs:
+    parts = state, *state.members.values()
+    if overrides.repairs or any(each.operations or each.drains or each.notices for each in parts):
         return False
     if any(requested_at >= last.at for requested_at in overrides.latest.values()):
         return False
@@ -247,7 +250,8 @@ def _is_quiet(policy: Policy, state: PoolState, now: datetime) -> bool:
         return False  # A queue's window fills only from reads that come each minute.
     if policy.mode == "observe":
         return True
-    if last.counts.keys() - _AT_REST or any(record.symptom for record in state.records.values()):
+    ill = (record.symptom for each in parts for record in each.records.values())
+    if last.counts.keys() - _AT_REST or any(ill) or any(m.spot for m in last.members.values()):
         return False
     least = in_force(policy, now, boot_time(policy, state)).policy.instances.min
     requested = overrides.size and overrides.size.holds(now) and (overrides.size.floor or 0)

@@ -6,10 +6,9 @@ from typing import Any, Self
 from pydantic import Field, field_serializer
 
 from fleetwarden.model.base import StoredValue, digest
-from fleetwarden.model.failure import Failure
 from fleetwarden.model.policy import Policy, Service
 from fleetwarden.model.report import PoolReport
-from fleetwarden.model.snapshot import ServiceSnapshot, Snapshot
+from fleetwarden.model.snapshot import Read, Snapshot
 from fleetwarden.model.state import Overrides, PoolState
 
 _WITHHELD = "http://withheld.invalid/"
@@ -17,7 +16,7 @@ _WITHHELD = "http://withheld.invalid/"
 
 class DecisionInput(StoredValue):
     policy: Policy | Service
-    snapshot: Snapshot | ServiceSnapshot | Failure
+    snapshot: Read
     state: PoolState
     fleet_overrides: Overrides = Field(alias="fleet_orders")
     decided: PoolReport

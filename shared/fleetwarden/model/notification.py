@@ -24,6 +24,7 @@ class Alert(StrEnum):
     AGENT_QUIET = "agent_quiet"
     DRAIN_TIMED_OUT = "drain_timed_out"
     DRAIN_LEFT = "drain_left"
+    FALLBACK = "fallback"
 
 
 class Notification(Value):

@@ -192,6 +192,10 @@ class Policy(Value):
         """How long an instance that has just started may be unhealthy."""
         return max(self.repair.grace, self.warm_up)
 
+    @property
+    def budget_is_a_share(self) -> bool:
+        return self.disruption.endswith("%")
+
     def budget(self, size: int) -> int:
         return disruption_budget(size, self.disruption)
 

@@ -1,7 +1,7 @@
 """A pool as Azure showed it on one pass, in terms that fit any kind of pool."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -194,3 +194,18 @@ class ServiceSnapshot:
     members: Mapping[str, Snapshot | Failure]
     """By name. Each has the readings of its own metrics, and those of every other signal."""
     past: Past = None
+
+
+Read = Snapshot | ServiceSnapshot | Failure
+"""What came of reading a pool or a service."""
+
+
+def members_in(read: Read) -> Mapping[str, Snapshot | Failure]:
+    """A service's members, or a pool under the empty name."""
+    return read.members if isinstance(read, ServiceSnapshot) else {"": read}
+
+
+def with_members(read: Read, changed: Mapping[str, Snapshot | Failure]) -> Read:
+    if isinstance(read, ServiceSnapshot):
+        return replace(read, members={**read.members, **changed})
+    return changed.get("", read)

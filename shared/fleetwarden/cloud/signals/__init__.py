@@ -11,10 +11,11 @@ from typing import NamedTuple
 from fleetwarden.cloud.access import Azure
 from fleetwarden.cloud.errors import CloudError
 from fleetwarden.cloud.pools import Driver
+from fleetwarden.cloud.shared_reads import SharedReads
 from fleetwarden.cloud.signals.metrics import Metrics
 from fleetwarden.cloud.signals.scoped import ScopedMetrics
 from fleetwarden.model.capabilities import MetricScope
-from fleetwarden.model.failure import Cause, Failure
+from fleetwarden.model.failure import Cause
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reading import Reading
 from fleetwarden.model.resource import ResourceId
@@ -55,11 +56,19 @@ class SignalReader:
     def __init__(self, azure: Azure, now: datetime, regions: Iterable[tuple[Policy, str]]) -> None:
         self._azure, self._now = azure, now
         self._metrics = Metrics(azure, now, regions)
+        self._of_services = SharedReads()
 
     async def read(self, policy: Policy, driver: Driver, scope: MetricScope | None) -> Readings:
         scoped = ScopedMetrics(self._azure, self._now)
 
         async def read(signal: Signal, rule: Rule | None) -> Reading:
+            """What is not a member's own metric is read once for its whole service."""
+            if (service := policy.resource.service) and not signal.is_of(policy.resource):
+                key = f"{service.key} {signal.key} {rule and rule.source}"
+                return await self._of_services.once(key, lambda: read_alone(signal, rule))
+            return await read_alone(signal, rule)
+
+        async def read_alone(signal: Signal, rule: Rule | None) -> Reading:
             context = ReadContext(
                 self._azure, self._now, policy.resource, driver, scope, self._metrics, scoped, rule
             )
@@ -87,11 +96,11 @@ class SignalBatch:
         self._all_read, self._sent = asyncio.Event(), asyncio.Event()
 
     @contextmanager
-    def reserve(self, policy: Policy) -> Iterator[Callable[[Snapshot | Failure], None]]:
+    def reserve(self) -> Iterator[Callable[[Policy, Snapshot], None]]:
         """Holds the batch while a pool is read. Yields the function that adds the pool to it."""
 
-        def join(read: Snapshot | Failure) -> None:
-            if isinstance(read, Snapshot) and read.metric_home is None and read.region:
+        def join(policy: Policy, read: Snapshot) -> None:
+            if read.metric_home is None and read.region:
                 self._regions.append((policy, read.region))
 
         try:

@@ -22,10 +22,13 @@ from fleetwarden.model.units import HOUR, show_duration
 PROTECTION_RECHECKED = HOUR
 
 
-def mark_retiring(pool: PoolStatus, guard: Guard) -> dict[str, InstanceRecord]:
+def mark_retiring(
+    pool: PoolStatus, guard: Guard, *, may_begin: bool = True
+) -> dict[str, InstanceRecord]:
     """A retiring instance serves on but no longer counts, so the pool grows to replace it.
 
     This comes before sizing. It is also done for a requested step that the minimum would stop.
+    Without `may_begin`, no new batch is started.
     """
     policy, snapshot, state, changed = pool.policy, pool.snapshot, pool.state, {}
     may_be_due = policy.max_age or policy.recycle_outdated or state.overrides.repairs
@@ -35,7 +38,7 @@ def mark_retiring(pool: PoolStatus, guard: Guard) -> dict[str, InstanceRecord]:
     running = [each for each in pool.instances if each.running]
     recycles = Step.REPLACE in snapshot.can.steps and not guard.hold(Purpose.RECYCLE)
     at_minimum = pool.ledger.counts[Phase.SERVING] <= policy.instances.min
-    batch = _batch(pool, len(running))
+    batch = _batch(pool, len(running)) if may_begin else 0
     under_notice = {each.uid for event in pool.active_events for each in event.instances}
 
     for each in sorted(running, key=lambda each: each.instance.created or pool.now):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fleetwarden.decide.guard import Guard, Rule
-from fleetwarden.decide.plan.scale_out import is_at_azures_limit, is_blocked, is_made_up
+from fleetwarden.decide.plan.scale_out import is_blocked, is_made_up
 from fleetwarden.decide.pool import backoff, breaker
 from fleetwarden.decide.pool.health import Condition
 from fleetwarden.decide.pool.instances import InstanceStatus, instance_key
@@ -50,7 +50,6 @@ def plan_sick(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason
     # Alerts first, so that the many who only wait cannot crowd them out.
     explained = sorted(filter(None, waits), key=lambda reason: not reason.alert)
     yield from explained[: 2 if pool.state.breaker or pool.in_zone_outage else MAX_EXPLAINED]
-    _clear_evicted(pool, sizing, guard)
 
 
 def _about(ill: InstanceStatus, code: str, text: str, *, alert: bool = False) -> Reason:
@@ -122,19 +121,6 @@ def _may_delete(pool: PoolStatus, sizing: Sizing, ill: InstanceStatus) -> bool:
         return True  # It never served, and is in the way.
     since = max(time for time in (ill.record.since, ill.record.repaired) if time)
     return pool.now - since >= pool.policy.grace + STUCK_AFTER
-
-
-def _clear_evicted(pool: PoolStatus, sizing: Sizing, guard: Guard) -> None:
-    """Evicted Spot VMs hold quota. A person may have deallocated one, so they go only for room."""
-    snapshot, repair = pool.snapshot, pool.policy.repair
-    replaces = repair.enabled and Step.REPLACE in repair.steps
-    if not (snapshot.evictable and replaces) or snapshot.restores_within:
-        return
-    if sizing.scale_out_to > pool.ledger.size and is_at_azures_limit(pool):
-        for each in pool.having(Phase.DEALLOCATED):
-            if not each.busy:
-                why = f"{each.name} was evicted"
-                guard.admit(Disruption(Purpose.CLEAR_EVICTED, each, Step.REPLACE, why))
 
 
 def requested_step(pool: PoolStatus, target: InstanceStatus) -> Step | None:

@@ -18,7 +18,7 @@ from fleetwarden.model.capabilities import Removal
 from fleetwarden.model.policy import ScaleInRule
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.repair_policy import Step
-from fleetwarden.model.snapshot import Health, Instance, Phase
+from fleetwarden.model.snapshot import Health, Instance, Phase, PriorityMix
 from fleetwarden.model.units import show_time
 
 
@@ -44,12 +44,19 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         if pool.snapshot.can.removal is Removal.COUNT:
             yield _by_count(pool, guard, target, allowed)
         else:
-            yield from _by_name(pool, guard, serving, target, allowed)
+            needed = sizing.service.size if sizing.service else target
+            yield from _by_name(pool, guard, serving, target, needed, allowed)
 
 
 def _by_name(
-    pool: PoolStatus, guard: Guard, serving: list[InstanceStatus], target: int, allowed: int
+    pool: PoolStatus,
+    guard: Guard,
+    serving: list[InstanceStatus],
+    target: int,
+    needed: int,
+    allowed: int,
 ) -> Iterator[Reason]:
+    """`target` is in its own VMs. `needed` is the same, or all that its service needs."""
     rule, failed = pool.policy.scale_in.rule or pool.snapshot.rule, pool.state.failed_deallocations
     surplus = len(serving) - target
     count = min(surplus, allowed)
@@ -61,12 +68,12 @@ def _by_name(
     elif failed:
         chosen = _candidates(pool, rule, serving, count, target, ())
     why = f"it needs only {target} of {len(serving)}; chosen by the {rule} rule"
-    proposals = (Disruption(Purpose.SCALE_IN, i, Step.REPLACE, why, needed=target) for i in chosen)
+    proposals = (Disruption(Purpose.SCALE_IN, i, Step.REPLACE, why, needed=needed) for i in chosen)
     refusals = list(map(guard.admit, proposals))
     going = refusals.count(None)
     stay = f"{surplus - going} of {surplus} stay for now"
     if Rule.MINIMUM in refusals:
-        yield Reason(code="minimum", text=f"{stay}: fewer than {target} would be known to serve")
+        yield Reason(code="minimum", text=f"{stay}: fewer than {needed} would be known to serve")
     elif going == allowed < surplus:
         text = f"{stay}: the disruption budget ({pool.policy.disruption}) is spent"
         yield Reason(code="disruption_budget", text=text)
@@ -79,7 +86,7 @@ def _by_count(pool: PoolStatus, guard: Guard, target: int, allowed: int) -> Reas
     """The platform may take any instance, so the pool must be able to spare its best."""
     snapshot, state = pool.snapshot, pool.state
     healthy = sum(each.uid not in guard.disruptions for each in pool.healthy)
-    count = min(allowed, healthy - target, guard.spare())
+    count = min(allowed, healthy - target, guard.budget.spare())
     unread = any(each.health is Health.UNREAD for each in snapshot.instances)
     if guard.hold(Purpose.LOWER_COUNT) is Rule.PROTECTION:
         text = f"no scale-in: it could take {pool.protected_names[0]}, which is protected"
@@ -127,9 +134,30 @@ def _candidates(
     count = len(chosen) + min(count - len(chosen), len(members) - target)
     for draining in True, False:
         group = [each.instance for each in free if each.uid in well and each.draining == draining]
-        chosen += choose(rule, group, members, count - len(chosen))
+        if mix := pool.snapshot.priority_mix:
+            chosen += _choose_in_mix(mix, rule, group, members, count - len(chosen))
+        else:
+            chosen += choose(rule, group, members, count - len(chosen))
         members = [each for each in members if each not in chosen]
     return [pool.by_uid[each.uid] for each in chosen]
+
+
+def _choose_in_mix(
+    mix: PriorityMix,
+    rule: ScaleInRule,
+    candidates: list[Instance],
+    members: list[Instance],
+    count: int,
+) -> list[Instance]:
+    """A regular VM goes only if as many are left as Azure's mix has at the smaller size."""
+    chosen: list[Instance] = []
+    for _ in range(count):
+        left = [each for each in members if each not in chosen]
+        free = [each for each in candidates if each not in chosen]
+        too_many = sum(not each.spot for each in left) > mix.regular_of(len(left) - 1)
+        regular = [each for each in free if too_many and not each.spot]
+        chosen += choose(rule, regular or [each for each in free if each.spot], left, 1)
+    return chosen
 
 
 def choose(

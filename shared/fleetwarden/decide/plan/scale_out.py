@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 
 from fleetwarden.decide.guard import Guard, Rule
-from fleetwarden.decide.pool import backoff, launches
+from fleetwarden.decide.pool import backoff, launches, warm
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import is_unconfirmed
 from fleetwarden.decide.pool.status import PoolStatus
@@ -27,8 +27,8 @@ _IDLE = (Phase.SICK, Phase.REPAIRING, Phase.LEAVING, Phase.FAILED, Phase.STOPPED
 
 
 def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
-    snapshot, ledger = pool.snapshot, pool.ledger
-    needed, size = max(_needs(pool, sizing), key=lambda pair: pair[0] - pair[1])
+    snapshot = pool.snapshot
+    needed, size = largest_need(pool, sizing)
     short = needed - size
     if short <= 0 or snapshot.can.steering or not guard.is_ours(Purpose.SCALE_OUT):
         return
@@ -37,10 +37,19 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         yield Reason(code="unconfirmed", text=text)
         return
 
-    count = yield from _within_limits(pool, short)
-    count = yield from _within_backoffs(pool, count)
     text = f"it needs {needed} and has {size} serving or on the way"
     growing = Reason(code="grow", text=text)
+    ready = startable_warm(pool)[: min(short, MAX_STARTS_A_PASS)]
+    if started := sum(not guard.admit(StartInstance(each)) for each in ready):
+        yield growing.but(text=f"{text}; warm VMs are started first")
+    if short > started:
+        yield from _add(pool, guard, short - started, growing)
+
+
+def _add(pool: PoolStatus, guard: Guard, short: int, growing: Reason) -> Iterator[Reason]:
+    snapshot, ledger = pool.snapshot, pool.ledger
+    count = yield from _within_limits(pool, guard.allowance(Purpose.SCALE_OUT), short)
+    count = yield from _within_backoffs(pool, count)
     if count <= 0:
         yield Reason(code="short", text=f"{short} short")
     elif (
@@ -59,6 +68,11 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         yield Reason(code="extra_instances", text=text)
     elif not guard.admit(Add(max(count, ledger.least_growth))):
         yield growing
+
+
+def largest_need(pool: PoolStatus, sizing: Sizing) -> tuple[int, int]:
+    """The size that the pool is furthest short of, with how many count towards it."""
+    return max(_needs(pool, sizing), key=lambda pair: pair[0] - pair[1])
 
 
 def _needs(pool: PoolStatus, sizing: Sizing) -> Iterator[tuple[int, int]]:
@@ -86,31 +100,49 @@ def is_at_azures_limit(pool: PoolStatus) -> bool:
 
 def is_blocked(pool: PoolStatus, sizing: Sizing) -> bool:
     """Whether the pool is short, and cannot grow until an instance makes way."""
+    if sizing.service:
+        return sizing.service.is_blocked
     return sizing.scale_out_to > pool.ledger.size and (pool.room <= 0 or is_at_azures_limit(pool))
 
 
 def is_made_up(pool: PoolStatus, sizing: Sizing) -> bool:
     """Whether the replacements for what is sick or leaving are serving."""
-    return len(pool.healthy) >= sizing.scale_out_to
+    others = sizing.service is None or sizing.service.is_served
+    return others and len(pool.healthy) >= sizing.scale_out_to
 
 
-def _within_limits(pool: PoolStatus, short: int) -> Generator[Reason, None, int]:
+def startable_warm(pool: PoolStatus) -> list[InstanceStatus]:
+    state, now = pool.state, pool.now
+    if not state.warm or backoff.in_force(state, "start", now):
+        return []
+    waiting = {uid for uid, wait in state.failed_starts.items() if now < wait.until}
+    fit = [
+        each
+        for each in _startable(pool)
+        if each.uid in state.warm.keys() - waiting
+        if not warm.why_outdated(each.instance, pool.policy, state, now)
+        if each.instance.zone not in down(state)
+    ]
+    return _spread(pool, fit, len(fit))
+
+
+def _within_limits(pool: PoolStatus, room: int, short: int) -> Generator[Reason, None, int]:
     ledger, limit, counts = pool.ledger, pool.snapshot.limit, pool.ledger.counts
     starts = pool.snapshot.can.removal is Removal.DEALLOCATE
     azures = limit if starts else limit - ledger.requested + ledger.never_created
-    if azures < min(pool.room, short):
+    if azures < min(room, short):
         deallocated = f"{ledger.deallocated} deallocated ones count"
         text = f"Azure allows this pool {limit} instances, and {deallocated}"
         yield Reason(code="azure_limit", text=text, alert=True)
-    elif pool.room < short:
+    elif room < short:
         idle = " and ".join(f"{counts[phase]} {phase}" for phase in _IDLE if counts[phase])
-        text = f"instances.max leaves room for {max(0, pool.room)} more"
+        text = f"instances.max leaves room for {room} more"
         text += f", counting {idle}" if idle else ""
         # Failed launches are what is wrong then, and a higher maximum would not help.
         failing = "grow" in pool.state.backoffs or pool.state.failed_launches
         passing = ledger.deleting or counts[Phase.REPAIRING]
         yield Reason(code="no_room", text=text, alert=not (failing or passing))
-    return min(short, pool.room, azures)
+    return min(short, room, azures)
 
 
 def _within_backoffs(pool: PoolStatus, count: int) -> Generator[Reason, None, int]:

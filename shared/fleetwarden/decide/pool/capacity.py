@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from fleetwarden.decide.pool import launches, zones
 from fleetwarden.decide.pool.instances import InstanceStatus
@@ -83,13 +84,18 @@ class CapacityLedger:
         most = limits.max + limits.surge
         if self.requested - self.deallocated > most:
             return 0  # Even the present capacity, written again, could pass the maximum.
+        return most - self.occupied
+
+    @property
+    def occupied(self) -> int:
+        """How many count against the maximum."""
         by_list = self.allocated - self.temporary + self.pending
         by_capacity = self.requested - self.never_created - self.deallocated
         if self.requested != self.listed:
             by_capacity += self.deleting  # The capacity may have stopped counting them.
         if self.write_above is not None:  # Azure may not count the strays, and make as many more.
             by_list += max(0, self.listed - self.requested)
-        return most - max(by_list, by_capacity)
+        return max(by_list, by_capacity)
 
     @property
     def least_growth(self) -> int:
@@ -176,12 +182,25 @@ def _is_hopeless(each: InstanceStatus, policy: Policy, state: PoolState, now: da
     )
 
 
-def _suspects(state: PoolState, ill: list[InstanceStatus], workload: Workload) -> tuple[int, int]:
-    """In a mass failure, health reports alone buy one budget's worth. Other evidence buys all."""
-    if not (breaker := state.breaker) or breaker.trusted_since:
-        return 0, 0
-    down = zones.down(state)
-    working = sum(each.uid in workload.working for each in ill)
+class Unhealthy(NamedTuple):
+    """The ill instances of a mass failure, by what else is known of them."""
+
+    count: int
+    """But for launches that plainly failed."""
+    working: int
+    unknown: int
+    added: int
+    """Those of the unknown that have never come up."""
+
+    @property
+    def dead(self) -> int:
+        return max(0, self.count - self.working - self.unknown)
+
+
+def count_unhealthy(
+    state: PoolState, instances: Sequence[InstanceStatus], workload: Workload
+) -> Unhealthy:
+    ill, down = [each for each in instances if each.phase in _ILL], zones.down(state)
     unknown = [
         each
         for each in ill
@@ -191,10 +210,22 @@ def _suspects(state: PoolState, ill: list[InstanceStatus], workload: Workload) -
     failed_launches = sum(
         bool(i.health.launched and (i.instance.is_off or i.uid in workload.idle)) for i in ill
     )
-    suspect = max(0, min(len(ill) - failed_launches - breaker.make_up, working + len(unknown)))
+    return Unhealthy(
+        count=len(ill) - failed_launches,
+        working=sum(each.uid in workload.working for each in ill),
+        unknown=len(unknown),
+        added=sum(bool(each.health.launched) for each in unknown),
+    )
+
+
+def _suspects(state: PoolState, ill: list[InstanceStatus], workload: Workload) -> tuple[int, int]:
+    """In a mass failure, health reports alone buy one budget's worth. Other evidence buys all."""
+    if not (breaker := state.breaker) or breaker.trusted_since:
+        return 0, 0
+    known = count_unhealthy(state, ill, workload)
+    suspect = max(0, min(known.count - breaker.make_up, known.working + known.unknown))
     # Under a broken probe, those that we add look unhealthy too, and must not be added for again.
-    added = sum(bool(each.health.launched) for each in unknown)
-    return suspect, max(0, suspect - working - added)
+    return suspect, max(0, suspect - known.working - known.added)
 
 
 def note_standstill(state: PoolState, snapshot: Snapshot, now: datetime) -> PoolState:

@@ -141,7 +141,7 @@ class _Check:
             symptom = record.symptom
         if instance.updating and record.symptom and self.snapshot.own_repairs is OwnRepairs.RUNNING:
             record = record.but(repaired=now)  # Azure's step gets its grace like one of ours.
-        starts = (instance.created or launched, record.repaired)
+        starts = (instance.started or instance.created or launched, record.repaired)
         in_grace = any(now - start < self._grace for start in starts if start)
         reports = reported or instance.health in (Health.HEALTHY, Health.UNHEALTHY)
         if not symptom:

@@ -19,6 +19,7 @@ from fleetwarden.decide.pool.operations import (
 )
 from fleetwarden.model.instance_state import DrainStage, InstanceRecord
 from fleetwarden.model.policy import Policy
+from fleetwarden.model.pool_resource import SERVICE
 from fleetwarden.model.snapshot import Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE
@@ -121,8 +122,11 @@ class InstanceStatus(NamedTuple):
 
 def instance_key(policy: Policy, text: str) -> str:
     """One spelling for an instance's id, name and resource id, as requests and events give them."""
-    name = text.rstrip("/").rpartition("/")[2].lower()
-    suffix = name.removeprefix(f"{policy.resource.name.lower()}_")
+    pool, (*path, name) = policy.resource, text.rstrip("/").lower().split("/")
+    if pool.service or pool.type == SERVICE:  # Each of its scale sets numbers its own VMs.
+        scale_set = path[-2] if len(path) > 1 else pool.name.lower()
+        return f"{scale_set}_{name}" if name.isdecimal() else name
+    suffix = name.removeprefix(f"{pool.name.lower()}_")
     return suffix if suffix.isdecimal() else name
 
 

@@ -9,6 +9,7 @@ from fleetwarden.decide.pool.capacity import CapacityLedger
 from fleetwarden.decide.pool.instances import InstanceStatus, instance_key
 from fleetwarden.model.base import digest
 from fleetwarden.model.policy import Limits, Policy
+from fleetwarden.model.pool_resource import SERVICE
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.request import (
@@ -222,7 +223,8 @@ def refresh(
 
     if not (overrides.protected or overrides.repairs):
         return overrides, events
-    uids = {instance_key(policy, each.instance.id): each.uid for each in instances}
+    by_name = policy.resource.type == SERVICE
+    uids = {instance_key(policy, i.name if by_name else i.instance.id): i.uid for i in instances}
     protected = {}
     for key, protection in overrides.protected.items():
         bound = (

@@ -173,7 +173,7 @@ def in_force(
         }
         if instances:
             events.append(ActiveEvent(key, notice, tuple(instances.values())))
-    return state.but(notices=notices), _believed(policy, snapshot, state, events, now)
+    return state.but(notices=notices), events
 
 
 def _trimmed(notice: Notice, named: Mapping[str, Instance | None]) -> Notice:
@@ -184,10 +184,12 @@ def _trimmed(notice: Notice, named: Mapping[str, Instance | None]) -> Notice:
     return notice.but(event=event, listed=bool(listed))
 
 
-def _believed(
+def believed(
     policy: Policy, snapshot: Snapshot, state: PoolState, events: list[ActiveEvent], now: datetime
 ) -> list[ActiveEvent]:
     """Notices that may be forged are believed, all together, for one budget's worth."""
+    if not events:
+        return []
     ours = busy_instances(state, now)
     serving = sum(each.phase is Phase.SERVING for each in snapshot.instances)
     # The replacements that a notice buys must not widen the budget for the next.
@@ -219,12 +221,13 @@ def _believed(
     def urgency(active: ActiveEvent) -> tuple[bool, int]:
         return not active.notice.event.type.is_final, len(active.instances)
 
-    believed = {}
-    for active in sorted((each for each in events if each.notice.holds(now)), key=urgency):
-        instances = tuple(each for each in active.instances if believes(active, each))
-        doubted = tuple(each for each in active.instances if each not in instances)
-        believed[active.key] = replace(active, instances=instances, doubted=doubted)
-    return [believed[each.key] for each in events if each.key in believed]
+    judged = {}
+    for place, active in sorted(enumerate(events), key=lambda each: urgency(each[1])):
+        if active.notice.holds(now):
+            instances = tuple(each for each in active.instances if believes(active, each))
+            doubted = tuple(each for each in active.instances if each not in instances)
+            judged[place] = replace(active, instances=instances, doubted=doubted)
+    return [judged[place] for place in sorted(judged)]
 
 
 def _may_be_forged(event: VmEvent) -> bool:

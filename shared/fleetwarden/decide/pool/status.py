@@ -1,7 +1,7 @@
 """The pool's status. It is worked out once in a pass, and every later stage reads the same one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Self
@@ -15,6 +15,7 @@ from fleetwarden.decide.pool import (
     operations,
     overrides,
     scheduled_events,
+    warm,
     workload,
     zones,
 )
@@ -61,6 +62,8 @@ class PoolStatus:
     """What is news on this pass."""
     weight: int = 1
     """In a service, each of its VMs does the work of this many."""
+    unread: int = 0
+    """For a service: the weight that last served in the members that cannot be read."""
 
     def having(self, phase: Phase) -> list[InstanceStatus]:
         return [each for each in self.instances if each.phase is phase]
@@ -72,7 +75,7 @@ class PoolStatus:
     @property
     def working(self) -> int:
         """How many carry load, as far as anything shows."""
-        return sum(
+        return self.unread + sum(
             each.uid in self.workload.working
             or not (each.record.symptom or each.health.launched or each.instance.reads_unhealthy)
             for each in self.instances
@@ -132,60 +135,136 @@ class PoolStatus:
 def assess(
     policy: Policy, snapshot: Snapshot, state: PoolState, fleet: Overrides, now: datetime
 ) -> PoolStatus:
-    policy, floor = _within_capabilities(policy, snapshot)
-    snapshot, state, stopped = correct(snapshot, state, now)
-    before, unjoined = launches.count_unjoined(snapshot, state, now)
+    draft = Draft.begin(policy, snapshot, state, now)
+    draft.believe_notices()
+    draft.judge_health(workload.measure(draft.policy, draft.snapshot, draft.state, now))
+    draft.judge_outages()
+    draft.count(fleet)
+    draft.refresh_requests()
+    return draft.finish(fleet)
 
-    state, change, drifted = drift.note_drift(backoff.forgive(before, now), snapshot, now)
-    if isinstance(snapshot.ownership, Ownership):
-        state = state.but(ownership=snapshot.ownership)
-    state = state.but(busy_since=(state.busy_since or now) if snapshot.busy else None)
-    state, ended, settled = operations.settle(state, snapshot, now)
-    state = note_standstill(note_ended_growths(state, ended, snapshot), snapshot, now)
 
-    state, events = scheduled_events.in_force(policy, snapshot, state, now)
-    excused = scheduled_events.excused(events, now) | stopped
-    under_notice = scheduled_events.to_be_removed(events)
-    load = workload.measure(policy, snapshot, state, now)
-    state, health = assess_health(policy, snapshot, state, excused, load, now)
-    instances = statuses(policy, snapshot, state, health, under_notice, now)
-    state, zones_back = zones.advance(state, instances, now)
-    in_outage = zones.affected(state, instances, now)
+@dataclass
+class Draft:
+    """A status in the making. A service takes some of these steps for all its members at once."""
 
-    came_up = any(i.uid in before.launching and not i.health.launched for i in instances)
-    given = policy, snapshot, before, state, instances
-    state = state.but(breaker=breaker.advance(*given, came_up, load.idle, in_outage, now))
-    closed = Reason(code="mass_failure_ended", text="most instances are healthy again")
-    recovered = [closed] if before.breaker and not state.breaker else []
-    elsewhere = [each for each in instances if each.uid not in in_outage]
-    state = launches.forgive(state, snapshot, fleet, now)
-    state = launches.count_failures(before, state, elsewhere, came_up, load.idle, now)
-    ledger = count_capacity(policy, snapshot, state, instances, under_notice, load, now)
+    policy: Policy
+    snapshot: Snapshot
+    before: PoolState
+    state: PoolState
+    now: datetime
+    events: list[ActiveEvent]
+    stopped: set[str] = field(default_factory=set)
+    """The instances that someone else stopped."""
+    outside_change: int = 0
+    remarks: list[Reason] = field(default_factory=list)
+    noticed: list[Reason] = field(default_factory=list)
+    load: Workload = field(default_factory=Workload)
+    instances: tuple[InstanceStatus, ...] = ()
+    ledger: CapacityLedger = field(init=False)
 
-    standing, expired = overrides.refresh(state.overrides, policy, instances, ledger, now)
-    if standing.protected.keys() != state.overrides.protected.keys():
-        left = state.but(overrides=standing)
-        instances = tuple(
-            each._replace(protected=is_protected(each.instance, policy, left)) for each in instances
+    @classmethod
+    def begin(cls, policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime) -> Self:
+        """Holds the read against what we remember, and settles our operations."""
+        policy, floor = _within_capabilities(policy, snapshot)
+        snapshot, state, stopped = correct(snapshot, state, now)
+        snapshot, state, not_warm = warm.follow(policy, snapshot, state, now)
+        before, unjoined = launches.count_unjoined(snapshot, state, now)
+
+        state, change, drifted = drift.note_drift(backoff.forgive(before, now), snapshot, now)
+        if isinstance(snapshot.ownership, Ownership):
+            state = state.but(ownership=snapshot.ownership)
+        state = state.but(busy_since=(state.busy_since or now) if snapshot.busy else None)
+        state, ended, settled = operations.settle(state, snapshot, now)
+        state = note_standstill(note_ended_growths(state, ended, snapshot), snapshot, now)
+        state, events = scheduled_events.in_force(policy, snapshot, state, now)
+        remarks = [*(Reason(**asdict(each)) for each in snapshot.remarks), *unjoined, *floor]
+        news = [*remarks, *not_warm], [*drifted, *settled]
+        return cls(policy, snapshot, before, state, now, events, stopped, change, *news)
+
+    def believe_notices(self) -> None:
+        given = self.policy, self.snapshot, self.state
+        self.events = scheduled_events.believed(*given, self.events, self.now)
+
+    def judge_health(self, load: Workload) -> None:
+        given, now = (self.policy, self.snapshot), self.now
+        excused = scheduled_events.excused(self.events, now) | self.stopped
+        self.state, health = assess_health(*given, self.state, excused, load, now)
+        self.instances = statuses(*given, self.state, health, self._under_notice, now)
+        self.load = load
+
+    def judge_outages(self) -> None:
+        """Of a zone, and of most of the pool."""
+        self.state, zones_back = zones.advance(self.state, self.instances, self.now)
+        given = self.policy, self.snapshot, self.before, self.state, self.instances
+        advanced = breaker.advance(*given, self._came_up, self.load.idle, self._in_outage, self.now)
+        self.state = self.state.but(breaker=advanced)
+        if self.before.breaker and not advanced:
+            text = "most instances are healthy again"
+            self.noticed.append(Reason(code="mass_failure_ended", text=text))
+        self.noticed += zones_back
+
+    def count(self, fleet: Overrides) -> None:
+        """Failed launches, and the pool's size."""
+        in_outage, now = self._in_outage, self.now
+        elsewhere = [each for each in self.instances if each.uid not in in_outage]
+        state = launches.forgive(self.state, self.snapshot, fleet, now)
+        seen = elsewhere, self._came_up, self.load.idle
+        self.state = launches.count_failures(self.before, state, *seen, now)
+        given = self.policy, self.snapshot, self.state, self.instances
+        self.ledger = count_capacity(*given, self._under_notice, self.load, now)
+
+    def refresh_requests(self) -> None:
+        given = self.policy, self.instances, self.ledger, self.now
+        standing, expired = overrides.refresh(self.state.overrides, *given)
+        watched, rebuilt = lost_state.watch(self.state.but(overrides=standing), self.now)
+        self.take_requests(watched.overrides)
+        self.noticed += (*expired, *rebuilt)
+
+    def take_requests(self, standing: Overrides) -> None:
+        changed = standing.protected.keys() != self.state.overrides.protected.keys()
+        self.state = self.state.but(overrides=standing)
+        if changed:
+            self.instances = tuple(
+                each._replace(protected=is_protected(each.instance, self.policy, self.state))
+                for each in self.instances
+            )
+
+    def finish(self, fleet: Overrides) -> PoolStatus:
+        return PoolStatus(
+            self.policy,
+            workload.without(self.snapshot, self.not_at_work),
+            note_never_created(self.state, self.ledger),
+            self.now,
+            self.instances,
+            self.ledger,
+            find_holds(self.policy, self.snapshot, self.state, fleet, self.ledger, self.now),
+            self.events,
+            self.load,
+            self._in_outage,
+            self.outside_change,
+            tuple(self.remarks),
+            tuple(self.noticed),
         )
-    state, rebuilt = lost_state.watch(state.but(overrides=standing), now)
-    # A VM that boots may idle, or may be busy with its own set-up. Neither is demand.
-    starting = (i.uid for i in instances if i.phase in _STARTING or i.instance.is_off)
-    return PoolStatus(
-        policy,
-        workload.without(snapshot, {*load.idle, *starting}),
-        note_never_created(state, ledger),
-        now,
-        instances,
-        ledger,
-        find_holds(policy, snapshot, state, fleet, ledger, now),
-        events,
-        load,
-        in_outage,
-        change,
-        remarks=(*(Reason(**asdict(each)) for each in snapshot.remarks), *unjoined, *floor),
-        noticed=(*drifted, *recovered, *zones_back, *settled, *expired, *rebuilt),
-    )
+
+    @property
+    def not_at_work(self) -> set[str]:
+        """A VM that boots may idle, or may be busy with its own set-up. Neither is demand."""
+        starting = (i.uid for i in self.instances if i.phase in _STARTING or i.instance.is_off)
+        return {*self.load.idle, *starting}
+
+    @property
+    def _under_notice(self) -> set[str]:
+        return scheduled_events.to_be_removed(self.events)
+
+    @property
+    def _in_outage(self) -> set[str]:
+        return zones.affected(self.state, self.instances, self.now)
+
+    @property
+    def _came_up(self) -> bool:
+        launching = self.before.launching
+        return any(each.uid in launching and not each.health.launched for each in self.instances)
 
 
 def _within_capabilities(policy: Policy, snapshot: Snapshot) -> tuple[Policy, list[Reason]]:

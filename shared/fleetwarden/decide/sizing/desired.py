@@ -23,11 +23,25 @@ SATURATED_STEPS = 3
 
 def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple[Sizing, PoolState]:
     """`before` is the state as the last pass left it. `is_ours`: whether we may resize the pool."""
-    policy, snapshot, ledger, now = pool.policy, pool.snapshot, pool.ledger, pool.now
+    ledger = pool.ledger
+    counts = Counts(ledger.size, ledger.counts[Phase.SERVING], ledger.in_flux)
     state = _note_restore_size(pool, note_count(pool))
+    sizing, state = from_load(pool, state, before, counts, is_ours=is_ours)
+    sizing = _with_trial_replacement(pool, state, sizing)
+    sizing = give_way(pool, state, sizing) if is_ours else sizing
+    state = state.but(boots=boot_time.learn(pool, before))
+    counts = counts._replace(mismatch=bool(ledger.unexplained))
+    return sizing, note_surplus(state, counts, sizing, pool.now)
+
+
+def from_load(
+    pool: PoolStatus, state: PoolState, before: PoolState, counts: Counts, *, is_ours: bool
+) -> tuple[Sizing, PoolState]:
+    """By signals, rules, limits and requests. This much is the same for a service."""
+    policy, now = pool.policy, pool.now
     state, clean_at = _note_mass_failure(pool, state, before)
-    counts = Counts(ledger.size, ledger.counts[Phase.SERVING], ledger.in_flux, bool(clean_at))
-    snapshot = without_impossible(policy, snapshot)
+    counts = counts._replace(after_outage=bool(clean_at))
+    snapshot = without_impossible(policy, pool.snapshot)
     sizing, state = from_signals(policy, snapshot, state, now)
     state = state.but(shadow=shadow.follow(policy, snapshot, state, counts.size, sizing, now))
     follows, change = is_ours and policy.mode == "active", pool.outside_change
@@ -38,12 +52,7 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
         text = f"no scale-in until {show_time(clean_at)}: the metrics still show the mass failure"
         reasons = Reason(code="signal_doubt", text=text), *sizing.reasons
         sizing = replace(sizing, doubted=True, reasons=reasons)
-    sizing = _while_saturated(pool, sizing)
-    sizing = _with_trial_replacement(pool, state, sizing)
-    sizing = _give_way(pool, state, sizing) if is_ours else sizing
-    state = state.but(boots=boot_time.learn(pool, before))
-    counts = counts._replace(mismatch=bool(ledger.unexplained))
-    return sizing, note_surplus(state, counts, sizing, now)
+    return _while_saturated(pool, sizing), state
 
 
 def _note_mass_failure(
@@ -128,7 +137,7 @@ def _with_trial_replacement(pool: PoolStatus, state: PoolState, sizing: Sizing) 
     return replace(sizing, scale_out_to=size, surplus_above=max(size, sizing.surplus_above))
 
 
-def _give_way(pool: PoolStatus, state: PoolState, sizing: Sizing) -> Sizing:
+def give_way(pool: PoolStatus, state: PoolState, sizing: Sizing) -> Sizing:
     """While the size is contested, what the other writer added stays. Demand is still served."""
     if not (until := drift.contested_until(state, pool.now)):
         return sizing

@@ -19,7 +19,9 @@ from fleetwarden.model.units import MINUTE
 
 def moment_of(pool: PoolStatus, sizing: Sizing) -> Moment:
     ledger, state, now = pool.ledger, pool.state, pool.now
-    serving = sum(each.shown in (Phase.SERVING, Phase.LEAVING) for each in pool.instances)
+    serving = pool.unread + sum(
+        each.shown in (Phase.SERVING, Phase.LEAVING) for each in pool.instances
+    )
     moment = Moment(minute_of(now), ledger.size, serving)
     if shadow := state.shadow:
         would_serve = serving_at(shadow, now, boot_time(pool.policy, state))

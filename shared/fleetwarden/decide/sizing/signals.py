@@ -232,7 +232,7 @@ def note_count(pool: PoolStatus) -> PoolState:
         or bool((each.record.symptom or each.instance.reads_unhealthy) and not state.breaker)
         for each in started
     )
-    least = len(started) - unwell
+    least = len(started) - unwell + pool.unread
     # One that the list leaves out, or whose app never started, may be reporting all the same.
     failed = sum(not each.instance.never_started for each in pool.having(Phase.FAILED))
     off = ledger.counts[Phase.STOPPED] + failed

@@ -26,6 +26,16 @@ class Counts(NamedTuple):
     """The metrics may yet be those of a mass failure, in which little work was done."""
 
 
+class ServiceNeeds(NamedTuple):
+    """What a member's planners must know of the rest of its service."""
+
+    size: int
+    """In weights."""
+    is_served: bool
+    is_blocked: bool
+    """It is short, and cannot grow until an instance makes way."""
+
+
 @dataclass(frozen=True)
 class Sizing:
     scale_out_to: int
@@ -49,6 +59,7 @@ class Sizing:
     advice: Advice | None = None
     answers: Sequence[Answer] = ()
     """One for each of the policy's signals."""
+    service: ServiceNeeds | None = None
 
     def wanted(self, size: int) -> int:
         return max(self.scale_out_to, min(size, max(self.surplus_above, self.held)))

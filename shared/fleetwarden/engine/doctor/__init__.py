@@ -12,7 +12,7 @@ from fleetwarden.engine.doctor.permissions import check_permissions
 from fleetwarden.model.base import FleetwardenError, one_line
 from fleetwarden.model.doctor import DoctorReport, Finding, PoolFindings, Severity
 from fleetwarden.model.failure import Failure
-from fleetwarden.model.policy import Fleet
+from fleetwarden.model.policy import Fleet, members_of
 
 POOLS_AT_ONCE = 8
 CHECKS = (
@@ -46,13 +46,14 @@ async def check_pools(
         policy, findings = fleet.pools[name], list[Finding]()
         try:
             async with slots:
-                facts = await reader.read(name)
-                readable = None if isinstance(facts, Failure) else facts
-                findings += await check_permissions(policy, readable, permissions)
-            if isinstance(facts, Failure):
-                findings.append(dry_run.unreadable(facts))
-            else:
-                findings += (finding for each in CHECKS for finding in each(facts))
+                members = members_of(policy)
+                for member, facts in (await reader.read(name)).items():
+                    readable = None if isinstance(facts, Failure) else facts
+                    findings += await check_permissions(members[member], readable, permissions)
+                    if isinstance(facts, Failure):
+                        findings.append(dry_run.unreadable(facts))
+                    else:
+                        findings += (finding for each in CHECKS for finding in each(facts))
         except Exception as error:
             expected = isinstance(error, FleetwardenError)
             if not expected:

@@ -6,21 +6,18 @@ from datetime import datetime
 
 from fleetwarden.cloud.autoscale import list_settings, targeting
 from fleetwarden.cloud.errors import CloudError
-from fleetwarden.cloud.pools import Driver, driver_for
 from fleetwarden.cloud.shared_reads import SharedReads
 from fleetwarden.cloud.signals import SignalReader
-from fleetwarden.cloud.signals.by_instance import with_each_instance
 from fleetwarden.decide import Decision
-from fleetwarden.decide.pool.workload import wants_each_instance
 from fleetwarden.engine.context import Context
-from fleetwarden.engine.reconcile import Observation, Reconciler, WarmStarts, decide_with_inspection
+from fleetwarden.engine.observe import Observation, Observer
 from fleetwarden.model.doctor import ScaleSetSetup, Severity
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.heartbeat import Heartbeats
 from fleetwarden.model.kinds import kind_of
 from fleetwarden.model.policy import Fleet, Policy
 from fleetwarden.model.resource import ResourceId
-from fleetwarden.model.snapshot import Ownership, Snapshot
+from fleetwarden.model.snapshot import Ownership, Snapshot, members_in, with_members
 from fleetwarden.model.state import PoolState
 
 
@@ -51,40 +48,46 @@ class FactReader:
         self._context, self._fleet = context, fleet
         self._shared = SharedReads()
 
-    async def read(self, name: str) -> PoolFacts | Failure:
+    async def read(self, name: str) -> dict[str, PoolFacts | Failure]:
+        """For each member of a service, or for a pool under the empty name."""
         context, policy = self._context, self._fleet.pools[name]
-        azure, pool = context.azure, policy.resource
-        driver = driver_for(policy, azure, self._shared, self._fleet.pools)
-        reconciler = Reconciler(context, name, policy, driver, WarmStarts(azure))
-        seen = await reconciler.observe(*await reconciler.load())
-        if isinstance(seen.snapshot, Failure):
-            return seen.snapshot
-        signals = SignalReader(azure, seen.at, ())
-        readings = await signals.read(policy, driver, seen.snapshot.metric_home)
-        snapshot = replace(seen.snapshot, readings=readings.signals, rule_readings=readings.rules)
-        if wants_each_instance(policy, snapshot, seen.state, seen.at):
-            snapshot = await with_each_instance(readings.scoped, policy, snapshot)
-        return PoolFacts(
-            name,
-            policy,
-            snapshot,
-            seen.state,
-            await self._decide_as_if_active(policy, driver, snapshot, seen),
-            heartbeats=await context.store.heartbeats(pool).read(),
-            setup=await driver.read_setup(),
-            subnets=driver.subnets,
-            autoscale_setting=await self._autoscale_setting(pool, snapshot),
-            now=seen.at,
-        )
+        observer = Observer(context, policy, self._shared, self._fleet.pools)
+        seen = await observer.observe(*await context.store.pool(policy.resource).load())
+        seen = await observer.with_signals(seen, SignalReader(context.azure, seen.at, ()))
+        decision = await self._decide_as_if_active(policy, observer, seen)
+
+        async def facts(member: str, snapshot: Snapshot) -> PoolFacts:
+            own, driver = observer.members[member], observer.drivers[member]
+            return PoolFacts(
+                name,
+                own,
+                snapshot,
+                seen.state.of(own.resource).but(last=seen.state.last),
+                decision,
+                heartbeats=await context.store.heartbeats(own.resource).read(),
+                setup=await driver.read_setup(),
+                subnets=driver.subnets,
+                autoscale_setting=await self._autoscale_setting(own.resource, snapshot),
+                now=seen.at,
+            )
+
+        return {
+            member: await facts(member, read) if isinstance(read, Snapshot) else read
+            for member, read in members_in(seen.snapshot).items()
+        }
 
     async def _decide_as_if_active(
-        self, policy: Policy, driver: Driver, snapshot: Snapshot, seen: Observation
+        self, policy: Policy, observer: Observer, seen: Observation
     ) -> Decision:
         active, pauses = policy.but(mode="active"), await self._context.sync_fleet()
-        if not (isinstance(snapshot.ownership, Ownership) and snapshot.ownership.exclusive):
-            snapshot = replace(snapshot, ownership=Ownership())
-        decision, _, _ = await decide_with_inspection(
-            driver, active, snapshot, seen.state, pauses, lambda: seen.at
+        handed_over = {
+            member: replace(each, ownership=Ownership())
+            for member, each in seen.read.items()
+            if not (isinstance(each.ownership, Ownership) and each.ownership.exclusive)
+        }
+        snapshot = with_members(seen.snapshot, handed_over)
+        decision, _, _ = await observer.decide(
+            active, snapshot, seen.state, pauses, lambda: seen.at
         )
         return decision
 

@@ -18,7 +18,7 @@ from fleetwarden.model.base import one_line
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.heartbeat import Heartbeat
 from fleetwarden.model.kinds import kind_of
-from fleetwarden.model.policy import Fleet, Policy
+from fleetwarden.model.policy import Fleet, Policy, Service, members_of
 from fleetwarden.model.pool_resource import has_unlisted_vms, listed_resources
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.report import RequestReport
@@ -81,7 +81,7 @@ async def _store_event(
         return await reject(
             context, message, problem(f"fleet.yaml has no pool for {event.resource}")
         )
-    pool = fleet.pools[name].resource
+    pool = _member_for(event.resource, fleet.pools[name])
     kind = kind_of(pool)
     if not kind.takes_events:
         return await reject(context, message, problem(f"{kind.title} takes no events"))
@@ -94,7 +94,7 @@ async def _store_event(
         )
         return state, (verdict, detail)
 
-    _, outcome = await context.store.pool(pool).apply(change)
+    _, outcome = await context.store.part(pool).apply(change)
     return await _record(context, message, fleet, *outcome)
 
 
@@ -149,7 +149,7 @@ async def _store_heartbeat(
     pool, at = _pool_for(heartbeat.resource, fleet), min(sent, context.clock())
     if pool is None:
         return Verdict.IGNORED, f"fleet.yaml has no pool for {heartbeat.resource}"
-    document = context.store.heartbeats(fleet.pools[pool].resource)
+    document = context.store.heartbeats(_member_for(heartbeat.resource, fleet.pools[pool]))
     try:
         await document.update(lambda heartbeats: heartbeats.with_heartbeat(heartbeat.name, at))
     except StoreError as error:  # Not worth a retry, since the agent will send another.
@@ -170,8 +170,17 @@ def _pool_for(resource: ResourceId, fleet: Fleet) -> str | None:
     return possible[0] if len(possible) == 1 and resource.type == VM else None
 
 
+def _member_for(resource: ResourceId, policy: Policy) -> ResourceId:
+    """The member of a service that it is, or else the pool."""
+    members = (each.resource for each in members_of(policy).values())
+    return next((each for each in members if each == resource), policy.resource)
+
+
 def _refusal_of(request: Request, policy: Policy) -> str | None:
     kind = kind_of(policy.resource)
+    if isinstance(policy, Service) and (number := getattr(request, "instance", "")).isdecimal():
+        example = f"{next(iter(policy.members.values())).resource.name}_{number}"
+        return f"each member of a service numbers its own VMs; give the name, such as {example}"
     if request.action == "repair" and not {Step.RESTART, *policy.repair.steps} & {*kind.steps}:
         return f"{kind.refusal(Step.RESTART)}; ask for {kind.steps[0]}, or list it in repair.steps"
     return kind.refusal(request.action)

@@ -9,16 +9,18 @@ from fleetwarden.engine.report import describe
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.decision_input import DecisionInput, redact_policy
 from fleetwarden.model.explanation import Replay, Rerun
-from fleetwarden.model.policy import Policy
+from fleetwarden.model.failure import Cause, Failure
+from fleetwarden.model.policy import Policy, members_of
 from fleetwarden.model.reading import Reading
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.resource import ResourceId
-from fleetwarden.model.snapshot import Snapshot
+from fleetwarden.model.snapshot import ServiceSnapshot, Snapshot, members_in, with_members
 from fleetwarden.model.units import show_duration, show_time
 from fleetwarden.store.backend import StoreError
 from fleetwarden.store.journal import Journal
 
 _UNRECORDED = Reading(problem="was not recorded")
+_NOT_READ = Failure(cause=Cause.NOT_FOUND, code="NotRecorded", message="it was no member then")
 
 
 async def replay(
@@ -51,22 +53,33 @@ def _damage(unread: list[str]) -> str:
 def rerun(given: DecisionInput, changed: Policy | None = None) -> Rerun:
     policy = redact_policy(changed) if changed else given.policy
     snapshot, now = given.snapshot, given.decided.at
-    unrecorded: list[str] = []
-    if isinstance(snapshot, Snapshot):
-        snapshot = _read_for(policy, given.policy, snapshot)
-        unrecorded += _unrecorded(policy, given, snapshot)
+    if isinstance(snapshot, ServiceSnapshot):
+        members = {name: snapshot.members.get(name, _NOT_READ) for name in members_of(policy)}
+        snapshot = replace(snapshot, members=members)
+    read = {n: each for n, each in members_in(snapshot).items() if isinstance(each, Snapshot)}
+    read = {name: _read_for(policy, given.policy, each) for name, each in read.items()}
+    snapshot = with_members(snapshot, read)
+    keys = [[signal.key for signal in each.signals] for each in (policy, given.policy)]
+    if keys[0] != keys[1] and not isinstance(snapshot, Failure):
+        snapshot = replace(snapshot, past=None)
+    unrecorded = [text for each in read.values() for text in _unrecorded(policy, given, each)]
     decision = decide(policy, snapshot, given.state, now, given.fleet_overrides)
-    if decision.inspect and isinstance(snapshot, Snapshot):
+    if any(each.inspect for each in decision.parts.values()):
         unrecorded.append("protection and upgrades were not checked; none is assumed")
-        instances = tuple(replace(i, protected=bool(i.protected)) for i in snapshot.instances)
-        snapshot = replace(snapshot, instances=instances, upgrading=bool(snapshot.upgrading))
+        snapshot = with_members(snapshot, {n: _unprotected(each) for n, each in read.items()})
         decision = decide(policy, snapshot, given.state, now, given.fleet_overrides)
+    notes = (Reason(code="not_recorded", text=t, alert=True) for t in dict.fromkeys(unrecorded))
     return Rerun(
         journaled=given.decided,
         replayed=describe(given.decided.pool, policy, decision, now),
         changed_keys=tuple(_changed_keys(given.policy, policy)),
-        unrecorded=tuple(Reason(code="not_recorded", text=t, alert=True) for t in unrecorded),
+        unrecorded=tuple(notes),
     )
+
+
+def _unprotected(snapshot: Snapshot) -> Snapshot:
+    instances = tuple(replace(each, protected=bool(each.protected)) for each in snapshot.instances)
+    return replace(snapshot, instances=instances, upgrading=bool(snapshot.upgrading))
 
 
 def _read_for(policy: Policy, recorded: Policy, snapshot: Snapshot) -> Snapshot:
@@ -77,7 +90,6 @@ def _read_for(policy: Policy, recorded: Policy, snapshot: Snapshot) -> Snapshot:
         snapshot,
         readings=tuple(read.get(signal.key, _UNRECORDED) for signal in policy.signals),
         rule_readings={s: snapshot.rule_readings.get(s, _UNRECORDED) for s in policy.rule_sources},
-        past=snapshot.past if keys == [signal.key for signal in policy.signals] else None,
     )
 
 

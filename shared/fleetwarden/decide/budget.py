@@ -1,0 +1,71 @@
+"""What one pass may still take out of service, and add. A service's members draw on the same.
+
+Everything is in weights, but for a disruption budget that is written as a count: that is of VMs.
+"""
+
+from collections.abc import Sequence
+
+from fleetwarden.decide.pool.instances import Activity
+from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.proposals import Disruption, Purpose, Resize
+from fleetwarden.model.snapshot import Phase
+
+
+class Budget:
+    def __init__(
+        self, whole: PoolStatus, members: Sequence[PoolStatus] = (), unread: int = 0
+    ) -> None:
+        """`unread` is what members that cannot be read may have out of service."""
+        self.whole = whole
+        self.room = whole.room
+        self.disruptions: dict[str, Disruption] = {}
+        """Those admitted so far, by instance uid."""
+        self._unnamed = size = 0
+        out, self._kept_for_repair = unread, unread
+        self._available: dict[str, int] = {}
+        for pool in members or [whole]:
+            cost, instances, restoring = self._cost(pool), pool.instances, _restoring(pool)
+            # Instances that have yet to serve must not widen the budget for those that do.
+            new = sum(each.is_new for each in pool.having(Phase.BOOTING))
+            size += cost * (pool.ledger.allocated - new)
+            out += cost * (sum(each.disrupted for each in instances) + restoring)
+            # What is stuck, not back from a drain, or taken by Azure holds up all but repair.
+            self._kept_for_repair += cost * (sum(each.stuck for each in instances) + restoring)
+            self._available |= {each.uid: pool.weight for each in instances if each.available}
+        self._total = whole.policy.budget(max(1, size))
+        self._left = self._total - out
+
+    def allows(self, pool: PoolStatus, *, for_repair: bool) -> int:
+        """How many more of its VMs may be disrupted. It is rounded up to one, however heavy."""
+        left = self._left + self._kept_for_repair * for_repair
+        return max(left >= self._total > 0, left // self._cost(pool))
+
+    def spare(self, needed: int = 0) -> int:
+        """How much more may stop serving, to leave the minimum and `needed`."""
+        least = max(needed, self.whole.policy.instances.min)
+        return sum(self._available.values()) - self._unnamed - least
+
+    def counts_on(self, uid: str) -> int:
+        """Its weight, if it is available and nothing admitted so far takes it."""
+        return self._available.get(uid, 0)
+
+    def disrupt(self, pool: PoolStatus, disruption: Disruption) -> None:
+        self.disruptions[disruption.target.uid] = disruption
+        self._left -= self._cost(pool)
+        self._kept_for_repair += self._cost(pool) * (disruption.purpose is Purpose.EVICTION)
+        self._available.pop(disruption.target.uid, None)
+
+    def resize(self, pool: PoolStatus, resize: Resize) -> None:
+        self.room -= resize.effect.adds * pool.weight
+        self._left -= resize.effect.unnamed
+        self._unnamed += resize.effect.unnamed
+
+    def _cost(self, pool: PoolStatus) -> int:
+        return pool.weight if self.whole.policy.budget_is_a_share else 1
+
+
+def _restoring(pool: PoolStatus) -> int:
+    """Those that have not confirmed a cancel. A partial list may leave out one that is drained."""
+    partial = pool.ledger.listed < pool.ledger.requested
+    unlisted = len(pool.state.drains.keys() - pool.by_uid.keys()) if partial else 0
+    return unlisted + sum(i.activity is Activity.RESTORING and i.in_order for i in pool.instances)
