@@ -72,6 +72,9 @@ class Checker:
         name, is_news = notification["pool"], self._webhook.hear(notification)
         if is_news and (wrong := self._services[name].false_news(notification)):
             self.fail("told", f"{name}: {wrong}")
+        hook = next(pool.hook for pool in self._records if pool.name == name)
+        if hook and is_news and "never confirmed" in notification["detail"]:
+            hook.put_back(notification["detail"])
         return Response(200)
 
     def _note_write(self, record, grows, reply):
@@ -144,6 +147,8 @@ class Checker:
         is_trial = write.unasked and is_mass_failure(write.before) and write.is_trial_due
         if is_trial and not write.trial_has_healed:
             write.record.trial = write.unasked[0], self.azure.now
+        if write.repairs and is_mass_failure(write.before) and write.is_trial_due:
+            write.record.tried |= {u: at for u, at in taken.items() if write.before.members[u].ill}
         write.record.removed |= set(write.doomed)
         write.record.on_hearsay |= write.on_hearsay
         for uid in write.requested if write.repairs else ():

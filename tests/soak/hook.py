@@ -49,6 +49,12 @@ class Hook:
         drain = self._drain_of(uid)
         return bool(drain and (drain.done or self._pool.azure.now >= drain.deadline - MOST_SKEW))
 
+    def put_back(self, alert):
+        """As a person would, for each member that an alert names."""
+        for vm in self._pool.vms.vms:
+            if vm.name in alert.split():
+                self._drains.pop(vm.vm_id, None)
+
     def handle(self, request):
         """None if it does not answer."""
         body = request.body

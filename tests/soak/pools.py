@@ -365,11 +365,15 @@ class AgentPool(Pool):
             auto_repair=self.random.random() < 0.5,
         )
         self.vms, self.path = self.pool.scale_set, self.pool.id
-        # With no taint, a parked node looks like a dead one.
-        parks = self.pool.options.scale_down_mode == "Deallocate"
-        self.lowers = parks
-        self.repairs = self.azure.quirks.aks_taints_parked_nodes or not parks
+        self.lowers = self.pool.options.scale_down_mode == "Deallocate"
         return self.pool.id
+
+    @property
+    def repairs(self):
+        """With no taint, or no node to bear one, a parked machine looks like a dead one."""
+        joined = {node.vm.vm_id for node in self.pool.nodes.values()}
+        is_marked = self.azure.quirks.aks_taints_parked_nodes and self.pool.parked <= joined
+        return is_marked or not self.lowers
 
     @property
     def size(self):

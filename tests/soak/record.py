@@ -23,6 +23,7 @@ class Moment(NamedTuple):
     demand: int
     lag: timedelta
     blind: bool
+    unreadable: bool
     hidden: int
     mismatched: bool
     explained: bool
@@ -83,6 +84,7 @@ class Record:
         self.spared = set()  # those that a zone's outage, plain to see, has cut off
         self.failed_zone = None  # the last whose outage was plain to see
         self.trial = None  # the last that we took in this mass failure, and when
+        self.tried = {}  # when each sick one had a step, asked for or not, once a trial was due
         self.asked_to_grow = self.launch_failed = None
         self.upset_until = self.hindered_until = self.write_failed = START - 2 * MINUTE
         self._came = {}  # when each member was last on its way
@@ -108,7 +110,7 @@ class Record:
         self._follow_launches(members)
         self._follow_zones(members)
         if not any(each.ill for each in members.values()):
-            self.trial = None
+            self.trial, self.tried = None, {}
         self.taken = {uid: at for uid, at in self.taken.items() if uid in members}
         self.taken = {uid: at for uid, at in self.taken.items() if members[uid].out}
         self.removed -= {uid for uid, each in members.items() if is_well(each)}  # It came back.
@@ -127,6 +129,7 @@ class Record:
             demand=pool.demand,
             lag=vms.read_lag,
             blind=pool.is_signal_unreadable or bool(stale and pool.signal_path == "metrics"),
+            unreadable=pool.unreadable,
             hidden=len(vms.hidden),
             mismatched=pool.is_mismatched,
             explained=vms.truth().provisioning != "Succeeded"

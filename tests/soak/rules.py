@@ -131,15 +131,16 @@ class Write:
 
     @property
     def is_trial_due(self):
-        """Some instance has been unhealthy for all of the wait."""
+        """Some instance has been unhealthy for all of the wait, as far as any read could show."""
         recent = self.record.last(TRIAL_AFTER)
-        return all(any(m.ill for m in each.members.values()) for each in recent)
+        return all(each.unreadable or any(m.ill for m in each.members.values()) for each in recent)
 
     @property
     def trial_has_healed(self):
-        if not self.record.trial:
-            return False
-        uid, at = self.record.trial
+        trials = [*self.record.tried.items(), *filter(None, [self.record.trial])]
+        return any(self._has_healed(uid, at) for uid, at in trials)
+
+    def _has_healed(self, uid, at):
         *since, then = self.record.last(self.after.at - at)
         # Where the trial replaces an instance, it is a new one that must be well.
         tried = {uid} if uid in self.before.members else self.before.members.keys() - then.members

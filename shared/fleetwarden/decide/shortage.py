@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.reason import Reason
@@ -56,9 +57,11 @@ def describe(
 
 def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     """A signal that cannot be read is no news that demand has fallen."""
-    last = pool.state.shortage
+    last, pegged = pool.state.shortage, any(each.pegged for each in sizing.answers)
+    # A notice takes its instances out of the measurement, though they may be saturated too.
+    unmeasured = scheduled_events.stopping(pool.active_events, pool.now) if pegged else set()
     return max(
-        sizing.demand,
+        sizing.demand + sum(each.uid in unmeasured for each in pool.instances if each.in_order),
         sizing.bounds[0],
         last.needed if last and sizing.doubted and not last.met_since else 0,
     )

@@ -51,6 +51,8 @@ class CapacityLedger:
     """Those of them that no metric shows to be at work."""
     hopeless: int
     """Booting, but in a zone that is down, or overdue and of a model that has been replaced."""
+    lately_grown: bool = False
+    """New instances may be missing from the list, as many as those that are being deleted."""
 
     @property
     def in_flux(self) -> bool:
@@ -85,7 +87,7 @@ class CapacityLedger:
             return 0  # Even the present capacity, written again, could pass the maximum.
         by_list = self.allocated - self.temporary + self.pending
         by_capacity = self.requested - self.never_created - self.deallocated
-        if self.requested != self.listed:
+        if self.requested != self.listed or self.lately_grown:
             by_capacity += self.deleting  # The capacity may have stopped counting them.
         if self.write_above is not None:  # Azure may not count the strays, and make as many more.
             by_list += max(0, self.listed - self.requested)
@@ -163,7 +165,7 @@ def count_capacity(
         latest = growths[-1]
         if isinstance(latest.action, Grow) and now - latest.started < READ_LAG:
             hidden = max(0, latest.action.size - ledger.size)
-            return replace(ledger, pending=ledger.pending + hidden)
+            return replace(ledger, pending=ledger.pending + hidden, lately_grown=True)
     return ledger
 
 

@@ -37,7 +37,8 @@ from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Ownership, Phase, Snapshot
 from fleetwarden.model.state import Overrides, PoolState
 
-_STARTING = Phase.BOOTING, Phase.REPAIRING
+_NOT_AT_WORK = Phase.BOOTING, Phase.REPAIRING, Phase.FAILED, Phase.STOPPED
+"""Not those that are deallocated or deleted: the load that they lately had is now the others'."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ def assess(
         )
     state, rebuilt = lost_state.watch(state.but(overrides=standing), now)
     # A VM that boots may idle, or may be busy with its own set-up. Neither is demand.
-    starting = (i.uid for i in instances if i.phase in _STARTING or i.instance.is_off)
+    starting = (i.uid for i in instances if i.phase in _NOT_AT_WORK)
     return PoolStatus(
         policy,
         workload.without(snapshot, {*load.idle, *starting}),

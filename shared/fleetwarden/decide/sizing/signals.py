@@ -225,10 +225,10 @@ def note_count(pool: PoolStatus) -> PoolState:
     state, ledger, now = pool.state, pool.ledger, pool.now
     # One that looks unhealthy may or may not be working. If most do, they probably are.
     started = [each for each in pool.instances if each.running or each.phase is Phase.SICK]
+    started = [each for each in started if each.uid not in pool.workload.idle]
     stopping = scheduled_events.stopping(pool.active_events, now)
     unwell = sum(
         each.uid in stopping
-        or each.uid in pool.workload.idle
         or bool((each.record.symptom or each.instance.reads_unhealthy) and not state.breaker)
         for each in started
     )
