@@ -23,7 +23,8 @@ class Moment(NamedTuple):
     demand: int
     lag: timedelta
     blind: bool
-    unreadable: bool
+    unseen: bool
+    """The pool could not be read, or a worker or the store was in trouble."""
     hidden: int
     mismatched: bool
     explained: bool
@@ -129,7 +130,7 @@ class Record:
             demand=pool.demand,
             lag=vms.read_lag,
             blind=pool.is_signal_unreadable or bool(stale and pool.signal_path == "metrics"),
-            unreadable=pool.unreadable,
+            unseen=pool.unreadable or self.is_hindered,
             hidden=len(vms.hidden),
             mismatched=pool.is_mismatched,
             explained=vms.truth().provisioning != "Succeeded"

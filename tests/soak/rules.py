@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fleetwarden.sim import Request
-from tests.rig import MINUTE
+from tests.rig import CPU, MINUTE
 from tests.soak.record import (
     IN_FLIGHT,
     Moment,
@@ -133,7 +133,7 @@ class Write:
     def is_trial_due(self):
         """Some instance has been unhealthy for all of the wait, as far as any read could show."""
         recent = self.record.last(TRIAL_AFTER)
-        return all(each.unreadable or any(m.ill for m in each.members.values()) for each in recent)
+        return all(each.unseen or any(m.ill for m in each.members.values()) for each in recent)
 
     @property
     def trial_has_healed(self):
@@ -168,6 +168,9 @@ class Write:
         was_short = any(
             each.demand > sum(m.works for m in each.members.values()) for each in moments
         )
+        # As in Azure's own autoscale, a rule's average may take in the CPU of a boot.
+        booted = any(m.coming for each in moments for m in each.members.values())
+        was_short |= booted and (self.pool.setup.boot_cpu or 0) > CPU["target"]
         if self.pool.setup.sizing == "rules" and was_short:
             return max(
                 wanted, sum(m.works or m.coming for m in self.before.members.values()) + RULE_STEP

@@ -70,7 +70,7 @@ class Service:
     def _false_shortage(self, at):
         past = self._record.knowable(self._pool.azure.now - at + TO_BE_SEEN)
         # With no signal, the last demand that was measured stands.
-        asking = self._record.moments if any(each.blind for each in past) else past
+        asking = self._record.moments if any(each.blind or each.unseen for each in past) else past
         most = max(map(self._pool.most_wanted, asking))
         fewest = min(sum(map(is_well, each.members.values())) for each in past)
         in_doubt = any(each.mismatched for each in past)
@@ -80,6 +80,7 @@ class Service:
         past = [each for each in self._minutes if at - GROWS_WITHIN <= each.at]
         obstacle = past[0].obstacle
         is_plain = obstacle and all(m.obstacle == obstacle and not m.is_stopped for m in past)
+        is_plain = is_plain and self._record.write_failed < past[0].at  # Or that is the last cause.
         return is_plain and obstacle not in detail.lower() and f"'{obstacle}' is not in: {detail}"
 
     def _measure(self):
@@ -111,7 +112,7 @@ class Service:
             slowed=record.launch_failed is not None,
             launching=record.is_launching,
             obstacle=pool.obstacle(members) if supply < owed else None,
-            mismatched=now.mismatched and not now.explained,
+            mismatched=now.mismatched and not now.explained and now.at > record.may_be_paused_until,
         )
 
     def _excused(self, now):

@@ -13,6 +13,7 @@ from fleetwarden.model.units import MINUTE, show_time
 ALERT_AFTER = 15 * MINUTE
 MET_FOR = 5 * MINUTE
 """So that one kind reading does not start the wait again."""
+FOLLOWS_WITHIN = 10 * MINUTE
 MAX_CAUSES = 3
 
 CAUSES = (
@@ -21,7 +22,7 @@ CAUSES = (
     *("backoff_denied", "backoff_not_found", "backoff_conflict", "backoff_throttled"),
     *("backoff_unknown", "pool_stuck", "operation_stuck", "zone_outage", "mass_failure"),
     *("azure_limit", "no_room", "none_to_start", "at_maximum", "mismatch", "cooldown"),
-    *("pool_busy", "write_limit", "unconfirmed", "extra_instances"),
+    *("pool_busy", "write_limit", "unconfirmed", "operation_unsettled", "extra_instances"),
     *("agents_disabled", "sizing_failing", "stopped_by_others", "disabled_by_others"),
 )
 """The codes of the reasons that can keep a pool short, the most telling first."""
@@ -33,7 +34,8 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     if last is None:
         return fresh
     # A pool that follows a rise is always a little behind it, and that is no shortage.
-    keeps_up = working >= last.needed and not any(each.pegged for each in sizing.answers)
+    follows = last.met_since or now - last.since < FOLLOWS_WITHIN
+    keeps_up = follows and working >= last.needed and not any(a.pegged for a in sizing.answers)
     if fresh and not keeps_up:
         outdated = working >= last.needed or now - last.since >= ALERT_AFTER
         return last.but(needed=needed if outdated else last.needed, met_since=None)

@@ -25,7 +25,7 @@ _HELD_BY = {
     Rule.PROTECTION: ("protected", "it is protected, so it is left alone"),
     Rule.HIDDEN_FAILURE: (
         "repair_held",
-        "repair is held, as notices or failed probes may hide a mass failure",
+        "repair is held, as notices, a partial list or failed probes may hide a mass failure",
     ),
     Rule.ZONE: ("repair_held", "it is left alone for its zone's outage"),
     Rule.MISMATCH: ("repair_held", "repair is held while the capacity and the list disagree"),

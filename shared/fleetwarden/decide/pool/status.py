@@ -102,12 +102,16 @@ class PoolStatus:
     def reads_as_mass_failure(self, draining: Sequence[InstanceStatus] = ()) -> bool:
         """By the readings alone: a notice excuses ill health from the breaker, and may be forged.
 
-        A hook may drain by failing the probe, so those about to drain can tip the balance.
+        A hook may drain by failing the probe, so those about to drain can tip the balance. So can
+        those that we know of, and that a partial list leaves out.
         """
-        if self.state.breaker or not self.active_events:
+        known = min(self.snapshot.capacity, len(self.state.reporting))
+        unlisted = max(0, known - len(self.snapshot.instances))
+        if self.state.breaker or not (self.active_events or unlisted):
             return False
         (running, ill), drained = self._readings, {each.uid for each in draining}
-        return is_mass_failure(len(ill | drained if ill - drained else ill), running)
+        suspects = len(ill | drained) + unlisted if ill - drained else len(ill)
+        return is_mass_failure(suspects, running + unlisted * bool(ill - drained))
 
     @cached_property
     def _readings(self) -> tuple[int, set[str]]:

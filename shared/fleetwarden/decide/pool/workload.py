@@ -11,7 +11,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from fleetwarden.model.policy import Policy
-from fleetwarden.model.reading import Point, Reading
+from fleetwarden.model.reading import SETTLING, Point, Reading
 from fleetwarden.model.sizing_state import Coverage
 from fleetwarden.model.snapshot import Health, Instance, Phase, Snapshot
 from fleetwarden.model.state import PoolState
@@ -88,7 +88,7 @@ def _by_cpu(
     young: set[str],
     now: datetime,
 ) -> Workload:
-    newest = [series[uid][-1].start for uid in well or ill if series.get(uid)]
+    newest = [_newest_with_load(series[uid]) for uid in well or ill if series.get(uid)]
     if not newest or now - (minute := sorted(newest)[len(newest) // 2]) > FRESH_FOR:
         return Workload()
     # Two minutes, so that one late or partial point makes no instance idle.
@@ -104,6 +104,12 @@ def _by_cpu(
         return Workload(frozenset(ill - cpu.keys()))
     working = {uid for uid in ill if cpu.get(uid, 0) >= IDLE_SHARE * usual}
     return Workload(frozenset(ill - working), frozenset(working))
+
+
+def _newest_with_load(points: Sequence[Point]) -> datetime:
+    """Azure may give zero for a minute whose samples have yet to arrive."""
+    unsettled = (each for each in points if points[-1].start - each.start <= SETTLING)
+    return max((each.start for each in unsettled if each.value), default=points[-1].start)
 
 
 def _reporters(

@@ -14,7 +14,7 @@ from fleetwarden.decide.pool.health import is_mass_failure
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.model.instance_state import ZoneOutage
 from fleetwarden.model.reason import Reason
-from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.snapshot import Health, Phase
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import HOUR, MINUTE, show_time
 
@@ -32,6 +32,8 @@ REBALANCE_FOR = 6 * HOUR
 class _Zone:
     ill: list[InstanceStatus] = field(default_factory=list)
     well: int = 0
+    unread: int = 0
+    """Those of them whose health could not be read, which is no sign that the zone is back."""
     unclear: int = 0
 
     @property
@@ -48,6 +50,8 @@ def _by_zone(instances: Sequence[InstanceStatus]) -> dict[str, _Zone]:
             zones[name].ill.append(each)
         elif each.in_order and not each.instance.reads_unhealthy:
             zones[name].well += 1
+            read = each.instance.health, each.instance.probe
+            zones[name].unread += Health.UNREAD in read and Health.HEALTHY not in read
         else:
             zones[name].unclear += 1
     return dict(zones)
@@ -97,9 +101,9 @@ def _end(
     outage: ZoneOutage, zone: _Zone, whole_list: bool, now: datetime
 ) -> tuple[datetime, str] | None:
     """From when its time to recover runs, and why the outage is over."""
-    if zone.well > outage.well:
+    if zone.well - zone.unread > outage.well:
         return now, "an instance there is healthy again, so it is back"
-    if whole_list and not (zone.ill or zone.unclear):
+    if whole_list and not (zone.ill or zone.unclear or zone.unread):
         return now, "no instance there is unhealthy any more"
     if outage.ill <= AT_LEAST and now - outage.since >= CHANCE_LASTS:
         return (

@@ -27,6 +27,7 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
     state = _note_restore_size(pool, note_count(pool))
     state, clean_at = _note_mass_failure(pool, state, before)
     counts = Counts(ledger.size, ledger.counts[Phase.SERVING], ledger.in_flux, bool(clean_at))
+    counts = counts._replace(leaving=ledger.counts[Phase.LEAVING])
     snapshot = without_impossible(policy, snapshot)
     sizing, state = from_signals(policy, snapshot, state, now)
     state = state.but(shadow=shadow.follow(policy, snapshot, state, counts.size, sizing, now))

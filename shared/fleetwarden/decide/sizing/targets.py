@@ -24,6 +24,8 @@ class Counts(NamedTuple):
     mismatch: bool = False
     after_outage: bool = False
     """The metrics may yet be those of a mass failure, in which little work was done."""
+    leaving: int = 0
+    """Those that serve on while they are replaced."""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ LONGEST_GROWTH = 15 * MINUTE
 class Stepper:
     book: Rulebook
     values: Sequence[float | None]
+    since_step: Sequence[float | None]
     newest: Sequence[float | None]
     doubted: bool
     state: PoolState
@@ -59,6 +60,10 @@ class Stepper:
             step = self._follow(step, outside_change)
         last = self.last(step)
         verdict = self.run(last)
+        if verdict.trigger and verdict.trigger.grows:
+            verdict = replace(self, values=self.since_step).run(last)
+            if not (verdict.trigger and verdict.trigger.grows):
+                return step, Verdict(self.count, Outcome.NONE)
         if verdict.trigger is None:
             return step, verdict
         grows = verdict.trigger.grows
@@ -163,6 +168,7 @@ def apply_rules(
     stepper = Stepper(
         book,
         measured.values,
+        measured.since_step,
         measured.newest,
         doubted=measured.doubted or counts.after_outage,
         state=state,
@@ -199,7 +205,9 @@ def apply_rules(
             at_most=at_most,
         )
     if (asking := stepper.run(None).trigger) and asking.grows:
-        sizing = replace(sizing, demand=max(sizing.demand, asking.propose(counts.serving)))
+        sizing = replace(
+            sizing, demand=max(sizing.demand, asking.propose(counts.serving + counts.leaving))
+        )
     if step and step.open and step.grows:
         sizing = replace(sizing, demand=max(sizing.demand, step.goal))
     if state.restore_until and grows and stepper.follows:
@@ -243,7 +251,7 @@ def _least(
 def _reasons(
     stepper: Stepper, step: RuleStep | None, verdict: Verdict, policy: Policy
 ) -> list[Reason]:
-    book, values, count = stepper.book, stepper.values, stepper.count
+    book, values, count = stepper.book, stepper.since_step, stepper.count
     reasons = []
     if step and step.open:
         text = f"from {step.start} to {step.goal} by the rule: {step.rule}"

@@ -23,6 +23,8 @@ RECENT = 15 * MINUTE
 class Measured:
     values: list[float | None]
     """For each trigger. None if its metric cannot be read."""
+    since_step: list[float | None]
+    """The same, without an older window that would ask again for the growth just made."""
     newest: list[float | None]
     """The same, from the last point of a window alone."""
     doubted: bool
@@ -44,6 +46,7 @@ def measure(
     as_signals = policy.but(signals=(*policy.signals, *(rule.signal for rule in policy.rules)))
     known = state.but(doubt_since=memory.doubt_since)
     values: list[float | None] = []
+    since_step: list[float | None] = []
     newest: list[float | None] = []
     reasons, coverage, doubted = [], {}, False
     for trigger in triggers:
@@ -60,18 +63,22 @@ def measure(
         doubted |= trust.doubted
         if missing(recent, now) or trust.reason.code == "signal_idle":
             values.append(None)
+            since_step.append(None)
             newest.append(None)
             continue
         windows = _windows(rule, _as_reading(depths[source]) if rule.queue else reading, now)
-        values.append(_value(trigger, windows, memory, count))
+        values.append(_value(trigger, windows, count))
+        step = memory.step
+        stale = trigger.grows and step and step.grows and windows[-1].points[0].start < step.tried
+        since_step.append(_value(trigger, windows[:1], count) if stale else values[-1])
         ends = [replace(each, points=each.points[-1:]) for each in windows]
-        newest.append(_value(trigger, ends, RuleMemory(), count))
+        newest.append(_value(trigger, ends, count))
         if not trust.doubted and (thin := _thinness(rule, windows[-1])):
             reasons.append(thin)
     doubt_since = (memory.doubt_since or now) if doubted else None
     memory = memory.but(depths=depths, coverage=coverage, doubt_since=doubt_since)
     doubted |= any(reason.code == "window_filling" for reason in reasons)
-    return Measured(values, newest, doubted, list(dict.fromkeys(reasons)), memory)
+    return Measured(values, since_step, newest, doubted, list(dict.fromkeys(reasons)), memory)
 
 
 def _depths(
@@ -111,11 +118,8 @@ def _windows(rule: Rule, reading: Reading, now: datetime) -> list[Reading]:
     ]
 
 
-def _value(trigger: Trigger, windows: list[Reading], memory: RuleMemory, count: int) -> float:
+def _value(trigger: Trigger, windows: list[Reading], count: int) -> float:
     """Whichever window favours the larger pool: the newest points may yet be revised."""
-    step = memory.step
-    if trigger.grows and step and step.grows and windows[-1].points[0].start < step.tried:
-        windows = windows[:1]  # The older one would ask again for the step just taken.
     minutes = max(1, windows[0].grain // MINUTE)
     values = [trigger.measure([p.value for p in each.points], minutes) or 0.0 for each in windows]
     return max(values, key=lambda value: (trigger.fires(value, count) == trigger.grows, value))
