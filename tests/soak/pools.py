@@ -457,6 +457,9 @@ class ElasticPool(Pool):
         """Azure DevOps has been asked for those on standby, and adds them when it sees fit."""
         return max(super().supply(members), len(self.pool.busy) + self.pool.settings.desired_idle)
 
+    def room(self, members):
+        return super().room(members) - (self.supply(members) - super().supply(members))
+
     def asks_for_more(self, request):
         return (request.body or {}).get("desiredIdle", 0) > self.pool.settings.desired_idle
 

@@ -46,6 +46,8 @@ class Requests:
         highest = max(size, pool.kept, pool.minimum(ahead=DAY)) + 1
         asks.append(step := Ask(max(size, pool.kept) + 1, highest, pool.most, ends))
         await self._send(pool, action="scale", by=1, ttl="1d")
+        if pool.is_mismatched:  # There is no size to step from until that has stood still.
+            await asyncio.sleep(6 * 60)
         exact.ends, step.accepted = run.now, True
 
     async def at_least(self, pool, size):

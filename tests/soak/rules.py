@@ -312,7 +312,7 @@ def budget(write):
         uid
         for uid, at in write.record.taken.items()
         if write.after.at - at < 19 * MINUTE and (members[uid].doomed or not members[uid].works)
-        if not members[uid].drained
+        if not members[uid].drained and (members[uid].doomed or "restart" in write.pool.steps)
     }
     counted = write.gone if write.well_taken else ours | set(write.victims)
     if write.victims and all(members[uid].drained for uid in write.victims):

@@ -1,9 +1,11 @@
 """Whether too few instances are at work, since when, and why."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.pool.workload import FRESH_FOR
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.sizing_state import Shortage
@@ -30,9 +32,11 @@ CAUSES = (
 
 def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     last, now, working, needed = pool.state.shortage, pool.now, pool.working, _needed(pool, sizing)
-    fresh = Shortage(since=now, needed=needed) if working < needed else None
+    fresh = Shortage(since=_began(pool), needed=needed) if working < needed else None
     if last is None:
         return fresh
+    if pool.snapshot.probe_problem and not fresh and now - last.since < ALERT_AFTER:
+        return last  # Those that failed their probe may only seem to be at work again.
     # A pool that follows a rise is always a little behind it, and that is no shortage.
     follows = last.met_since or now - last.since < FOLLOWS_WITHIN
     keeps_up = follows and working >= last.needed and not any(a.pegged for a in sizing.answers)
@@ -43,6 +47,12 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     if now - met_since < MET_FOR:
         return last.but(met_since=met_since)
     return fresh and fresh.but(since=met_since)
+
+
+def _began(pool: PoolStatus) -> datetime:
+    """The metrics take minutes to show that an instance stopped working when it fell ill."""
+    idle = (each.record.since for each in pool.instances if each.uid in pool.workload.idle)
+    return min((at for at in idle if at and pool.now - at <= FRESH_FOR), default=pool.now)
 
 
 def describe(

@@ -89,7 +89,8 @@ def _propose_step(
     step = _next_step(pool.policy.repair, record)
     step = Step.RESTART if on_trial and Step.RESTART in possible else step
     # One that never came up has nothing on its disks to keep.
-    step = Step.REPLACE if ill.health.launched and Step.REPLACE in possible else step
+    may_replace = Step.REPLACE in possible and not pool.holds.not_ours_to_size
+    step = Step.REPLACE if ill.health.launched and may_replace else step
     if (hold := guard.hold(Purpose.REPAIR, ill, step)) is Rule.MISMATCH:
         return _about(ill, *_HELD_BY[hold])
     if step is None or hold:

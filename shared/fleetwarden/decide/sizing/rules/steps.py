@@ -25,7 +25,7 @@ from fleetwarden.model.action import Grow, Remove
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reading import SETTLING, Reading
 from fleetwarden.model.reason import Reason
-from fleetwarden.model.sizing_state import RuleStep
+from fleetwarden.model.sizing_state import InstanceCount, RuleStep
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import HOUR, MINUTE
 
@@ -67,6 +67,10 @@ class Stepper:
         if verdict.trigger is None:
             return step, verdict
         grows = verdict.trigger.grows
+        if verdict.step and not grows:
+            verdict = verdict._replace(size=self._undiluted(verdict.size))
+            if verdict.size >= self.count:
+                return step, Verdict(self.count, Outcome.NONE)
         if (self.doubted and not grows) or (step and step.grows == grows and self._blocks(step)):
             return step, Verdict(self.count, Outcome.NONE)
         if verdict.step is None:
@@ -92,6 +96,19 @@ class Stepper:
 
     def is_short_of(self, step: RuleStep) -> bool:
         return step.open and (self.size < step.goal if step.grows else self.size > step.goal)
+
+    def measured_on(self) -> InstanceCount:
+        """The instances that may be in the rules' windows."""
+        since = self.now - SETTLING - max(each.rule.window for each in self.book.triggers)
+        return count_between(self.state.instance_counts, since, self.now)
+
+    def _undiluted(self, size: int) -> int:
+        """Idle instances that have since gone may have lowered the averages."""
+        history, counts = self.state.instance_counts, self.measured_on()
+        diluted = counts.unwell or any(
+            each.unwell and each.since > counts.since for each in history
+        )
+        return self.book.first_safe(self.values, counts.most, size) if diluted else size
 
     def _blocks(self, step: RuleStep) -> bool:
         """Azure too skips its runs while its last change is in progress."""
@@ -241,8 +258,7 @@ def _least(
     if asked >= wanted:
         return wanted, []
     # After a removal, the windows still hold values from the larger pool.
-    since = now - SETTLING - max(each.rule.window for each in book.triggers)
-    measured_on = max(stepper.count, count_between(stepper.state.instance_counts, since, now).most)
+    measured_on = max(stepper.count, stepper.measured_on().most)
     least = min(wanted, book.first_safe(stepper.values, measured_on, asked))
     why = describe_flapping(book, stepper.values, measured_on, least)
     return least, [why] if why and sizing.surplus_above < least else []
