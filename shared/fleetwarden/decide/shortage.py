@@ -51,8 +51,8 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
 
 def _began(pool: PoolStatus) -> datetime:
     """The metrics take minutes to show that an instance stopped working when it fell ill."""
-    idle = (each.record.since for each in pool.instances if each.uid in pool.workload.idle)
-    return min((at for at in idle if at and pool.now - at <= FRESH_FOR), default=pool.now)
+    ill = (each.record.since for each in pool.instances if each.uid not in pool.workload.working)
+    return min((at for at in ill if at and pool.now - at <= FRESH_FOR), default=pool.now)
 
 
 def describe(

@@ -13,6 +13,7 @@ from fleetwarden.decide.proposals import Add, Purpose, StartInstance
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.capabilities import Removal
 from fleetwarden.model.failure import Cause
+from fleetwarden.model.instance_state import DrainStage
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import MINUTE
@@ -68,7 +69,9 @@ def _needs(pool: PoolStatus, sizing: Sizing) -> Iterator[tuple[int, int]]:
     if request and request.floor:  # A mass failure's cap does not bind a request.
         yield sizing.bounds[0], size - pool.ledger.unproven
     saturated = any(each.pegged for each in sizing.answers)
-    if shortage and (saturated or pool.now - shortage.since >= MAINTENANCE_WAITED_FOR):
+    drains = pool.state.drains.values()
+    not_back = any(each.stage is DrainStage.CANCELLING and each.asked for each in drains)
+    if shortage and (saturated or not_back or pool.now - shortage.since >= MAINTENANCE_WAITED_FOR):
         away = sum(
             each.may_be_drained or (each.instance.reads_unhealthy and not each.record.symptom)
             for each in pool.having(Phase.SERVING)
