@@ -373,7 +373,8 @@ class AgentPool(Pool):
         """With no taint, or no node to bear one, a parked machine looks like a dead one."""
         joined = {node.vm.vm_id for node in self.pool.nodes.values()}
         is_marked = self.azure.quirks.aks_taints_parked_nodes and self.pool.parked <= joined
-        return is_marked or not self.lowers
+        has_a_node = bool(joined)  # With none at all, the list of nodes may have been misread.
+        return (is_marked or not self.lowers) and has_a_node
 
     @property
     def size(self):

@@ -26,6 +26,7 @@ CAUSES = (
     *("azure_limit", "no_room", "none_to_start", "at_maximum", "mismatch", "cooldown"),
     *("pool_busy", "write_limit", "unconfirmed", "operation_unsettled", "extra_instances"),
     *("agents_disabled", "sizing_failing", "stopped_by_others", "disabled_by_others"),
+    "nodes_unmatched",
 )
 """The codes of the reasons that can keep a pool short, the most telling first."""
 

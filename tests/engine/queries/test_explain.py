@@ -16,6 +16,7 @@ NOT_WAITS = {
     *("drain_refused", "drain_timed_out", "error", "fixed_size", "forecast", "forecast_learning"),
     *("forecast_set_aside", "forecast_unused", "forecast_waiting", "grow", "health_unknown"),
     *("jobs_blocked", "journal_damaged", "lower", "mass_failure_ended", "minimum", "never_joined"),
+    "nodes_unmatched",
     *("no_estimate", "no_kubernetes", "no_pass", "no_reply", "no_such_instance", "not_journaled"),
     *("not_recorded", "notice", "notice_doubted", "operation_failed", "operation_lost"),
     *("outside_change", "overdue", "own_maximum", "passed_over", "poll_denied", "pool_floor"),

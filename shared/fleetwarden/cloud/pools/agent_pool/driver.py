@@ -201,6 +201,13 @@ class AgentPoolDriver(Driver):
         names = {"percentage cpu": "node_cpu_usage_percentage"}
         upgrade = unfinished_upgrade(members, self._resource)
         active = self._policy.mode == "active"
+        remarks = [Remark("upgrade_unfinished", upgrade, alert=active)] if upgrade else []
+        if unmatched := members.unmatched:
+            text = (
+                f"no node can be matched to {len(unmatched)} machines, such as {unmatched[0]}, so "
+                "they are left alone; compare `kubectl get nodes`, and delete any that never joined"
+            )
+            remarks.append(Remark("nodes_unmatched", text, alert=True))
         return Snapshot(
             members.capacity,
             members.instances,
@@ -209,7 +216,7 @@ class AgentPoolDriver(Driver):
             can=can,
             busy=pool.busy,
             halted="a write could drain its nodes" if upgrade else None,
-            remarks=(Remark("upgrade_unfinished", upgrade, alert=active),) if upgrade else (),
+            remarks=tuple(remarks),
             metric_home=MetricScope((cluster,), {"nodepool": pool.name}, by="node", names=names),
             etag=pool.properties.get("eTag"),
             model=pool.model,

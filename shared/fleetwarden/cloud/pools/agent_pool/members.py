@@ -70,6 +70,12 @@ class Members:
         nodes = (node for node in self.nodes.values() if node.ready or node.name in listed)
         return [node for node in nodes if not node.is_shut_down]
 
+    @property
+    def unmatched(self) -> list[str]:
+        """The machines that have no node, where that may be our misreading."""
+        unread = (each.name for each in self.instances if each.health is Health.UNREAD)
+        return list(unread) if isinstance(self.nodes, Mapping) else []
+
     def preemptions(self, pool: ResourceId) -> Iterator[VmEvent]:
         """The Spot notices that the node problem detector has put on nodes."""
         for node in self._known.values() if self.pool.is_spot else ():
