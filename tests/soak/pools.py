@@ -365,11 +365,16 @@ class AgentPool(Pool):
             auto_repair=self.random.random() < 0.5,
         )
         self.vms, self.path = self.pool.scale_set, self.pool.id
-        # With no taint, a parked node looks like a dead one.
-        parks = self.pool.options.scale_down_mode == "Deallocate"
-        self.lowers = parks
-        self.repairs = self.azure.quirks.aks_taints_parked_nodes or not parks
+        self.lowers = self.pool.options.scale_down_mode == "Deallocate"
         return self.pool.id
+
+    @property
+    def repairs(self):
+        """With no taint, or no node to bear one, a parked machine looks like a dead one."""
+        joined = {node.vm.vm_id for node in self.pool.nodes.values()}
+        is_marked = self.azure.quirks.aks_taints_parked_nodes and self.pool.parked <= joined
+        has_a_node = bool(joined)  # With none at all, the list of nodes may have been misread.
+        return (is_marked or not self.lowers) and has_a_node
 
     @property
     def size(self):
@@ -452,6 +457,9 @@ class ElasticPool(Pool):
     def supply(self, members):
         """Azure DevOps has been asked for those on standby, and adds them when it sees fit."""
         return max(super().supply(members), len(self.pool.busy) + self.pool.settings.desired_idle)
+
+    def room(self, members):
+        return super().room(members) - (self.supply(members) - super().supply(members))
 
     def asks_for_more(self, request):
         return (request.body or {}).get("desiredIdle", 0) > self.pool.settings.desired_idle

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fleetwarden.sim import Request
-from tests.rig import MINUTE
+from tests.rig import CPU, MINUTE
 from tests.soak.record import (
     IN_FLIGHT,
     Moment,
@@ -131,15 +131,16 @@ class Write:
 
     @property
     def is_trial_due(self):
-        """Some instance has been unhealthy for all of the wait."""
+        """Some instance has been unhealthy for all of the wait, as far as any read could show."""
         recent = self.record.last(TRIAL_AFTER)
-        return all(any(m.ill for m in each.members.values()) for each in recent)
+        return all(each.unseen or any(m.ill for m in each.members.values()) for each in recent)
 
     @property
     def trial_has_healed(self):
-        if not self.record.trial:
-            return False
-        uid, at = self.record.trial
+        trials = [*self.record.tried.items(), *filter(None, [self.record.trial])]
+        return any(self._has_healed(uid, at) for uid, at in trials)
+
+    def _has_healed(self, uid, at):
         *since, then = self.record.last(self.after.at - at)
         # Where the trial replaces an instance, it is a new one that must be well.
         tried = {uid} if uid in self.before.members else self.before.members.keys() - then.members
@@ -167,6 +168,9 @@ class Write:
         was_short = any(
             each.demand > sum(m.works for m in each.members.values()) for each in moments
         )
+        # As in Azure's own autoscale, a rule's average may take in the CPU of a boot.
+        booted = any(m.coming for each in moments for m in each.members.values())
+        was_short |= booted and (self.pool.setup.boot_cpu or 0) > CPU["target"]
         if self.pool.setup.sizing == "rules" and was_short:
             return max(
                 wanted, sum(m.works or m.coming for m in self.before.members.values()) + RULE_STEP
@@ -308,7 +312,7 @@ def budget(write):
         uid
         for uid, at in write.record.taken.items()
         if write.after.at - at < 19 * MINUTE and (members[uid].doomed or not members[uid].works)
-        if not members[uid].drained
+        if not members[uid].drained and (members[uid].doomed or "restart" in write.pool.steps)
     }
     counted = write.gone if write.well_taken else ours | set(write.victims)
     if write.victims and all(members[uid].drained for uid in write.victims):

@@ -1,8 +1,11 @@
 """Whether too few instances are at work, since when, and why."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
+from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.pool.workload import FRESH_FOR
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.sizing_state import Shortage
@@ -12,6 +15,7 @@ from fleetwarden.model.units import MINUTE, show_time
 ALERT_AFTER = 15 * MINUTE
 MET_FOR = 5 * MINUTE
 """So that one kind reading does not start the wait again."""
+FOLLOWS_WITHIN = 10 * MINUTE
 MAX_CAUSES = 3
 
 CAUSES = (
@@ -21,19 +25,23 @@ CAUSES = (
     *("backoff_denied", "backoff_not_found", "backoff_conflict", "backoff_throttled"),
     *("backoff_unknown", "pool_stuck", "operation_stuck", "zone_outage", "mass_failure"),
     *("azure_limit", "no_room", "none_to_start", "at_maximum", "mismatch", "cooldown"),
-    *("pool_busy", "write_limit", "unconfirmed", "extra_instances"),
+    *("pool_busy", "write_limit", "unconfirmed", "operation_unsettled", "extra_instances"),
     *("agents_disabled", "sizing_failing", "stopped_by_others", "disabled_by_others"),
+    "nodes_unmatched",
 )
 """The codes of the reasons that can keep a pool short, the most telling first."""
 
 
 def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     last, now, working, needed = pool.state.shortage, pool.now, pool.working, _needed(pool, sizing)
-    fresh = Shortage(since=now, needed=needed) if working < needed else None
+    fresh = Shortage(since=_began(pool), needed=needed) if working < needed else None
     if last is None:
         return fresh
+    if pool.snapshot.probe_problem and not fresh and now - last.since < ALERT_AFTER:
+        return last  # Those that failed their probe may only seem to be at work again.
     # A pool that follows a rise is always a little behind it, and that is no shortage.
-    keeps_up = working >= last.needed and not any(each.pegged for each in sizing.answers)
+    follows = last.met_since or now - last.since < FOLLOWS_WITHIN
+    keeps_up = follows and working >= last.needed and not any(a.pegged for a in sizing.answers)
     if fresh and not keeps_up:
         outdated = working >= last.needed or now - last.since >= ALERT_AFTER
         return last.but(needed=needed if outdated else last.needed, met_since=None)
@@ -41,6 +49,12 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     if now - met_since < MET_FOR:
         return last.but(met_since=met_since)
     return fresh and fresh.but(since=met_since)
+
+
+def _began(pool: PoolStatus) -> datetime:
+    """The metrics take minutes to show that an instance stopped working when it fell ill."""
+    ill = (each.record.since for each in pool.instances if each.uid not in pool.workload.working)
+    return min((at for at in ill if at and pool.now - at <= FRESH_FOR), default=pool.now)
 
 
 def describe(
@@ -57,9 +71,11 @@ def describe(
 
 def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     """A signal that cannot be read is no news that demand has fallen."""
-    last = pool.state.shortage
+    last, pegged = pool.state.shortage, any(each.pegged for each in sizing.answers)
+    # A notice takes its instances out of the measurement, though they may be saturated too.
+    unmeasured = scheduled_events.stopping(pool.active_events, pool.now) if pegged else set()
     return max(
-        sizing.demand,
+        sizing.demand + sum(each.uid in unmeasured for each in pool.instances if each.in_order),
         sizing.bounds[0],
         last.needed if last and sizing.doubted and not last.met_since else 0,
     )

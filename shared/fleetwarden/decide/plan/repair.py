@@ -25,7 +25,7 @@ _HELD_BY = {
     Rule.PROTECTION: ("protected", "it is protected, so it is left alone"),
     Rule.HIDDEN_FAILURE: (
         "repair_held",
-        "repair is held, as notices or failed probes may hide a mass failure",
+        "repair is held, as notices, a partial list or failed probes may hide a mass failure",
     ),
     Rule.ZONE: ("repair_held", "it is left alone for its zone's outage"),
     Rule.MISMATCH: ("repair_held", "repair is held while the capacity and the list disagree"),
@@ -88,7 +88,8 @@ def _propose_step(
     step = _next_step(pool.policy.repair, record)
     step = Step.RESTART if on_trial and Step.RESTART in possible else step
     # One that never came up has nothing on its disks to keep.
-    step = Step.REPLACE if ill.health.launched and Step.REPLACE in possible else step
+    may_replace = Step.REPLACE in possible and not pool.holds.not_ours_to_size
+    step = Step.REPLACE if ill.health.launched and may_replace else step
     if (hold := guard.hold(Purpose.REPAIR, ill, step)) is Rule.MISMATCH:
         return _about(ill, *_HELD_BY[hold])
     if step is None or hold:
