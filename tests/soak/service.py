@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.rig import MINUTE, START
 from tests.soak.record import allocated, is_mass_failure, is_well
-from tests.soak.setups import RULE_COOLDOWN
+from tests.soak.setups import RULE_COOLDOWN, RULE_WINDOW
 
 GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * MINUTE
 TO_BE_SEEN = 5 * MINUTE
@@ -165,9 +165,10 @@ class Service:
 
     def _untold(self):
         recent = _last(self._minutes, NOTIFIES_AFTER)
+        window = RULE_WINDOW * (self._pool.setup.sizing == "rules")
         due = {
             "mismatch": recent and all(each.mismatched for each in recent),
-            "short_of_capacity": _last(self._shortage, NOTIFIES_AFTER + TO_BE_SEEN),
+            "short_of_capacity": _last(self._shortage, NOTIFIES_AFTER + TO_BE_SEEN + window),
             "zone_outage": _last(self._zone_down, TO_BE_SEEN),
             "unreadable": len(self._unreadable) * MINUTE > UNREADABLE_AFTER + TO_BE_SEEN
             and self._record.upset_until < self._unreadable[0].at,

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tests.rig import MINUTE, START
 
-RULE_STEP, RULE_COOLDOWN = 2, 3 * MINUTE
+RULE_STEP, RULE_COOLDOWN, RULE_WINDOW = 2, 3 * MINUTE, 3 * MINUTE
 SIZINGS = ("target",) * 41 + ("rules",) * 8 + ("forecast",)
 """A forecast is rare, since learning its history takes as long as the rest of a seed."""
 
@@ -63,7 +63,10 @@ def draw(kind, outages, random):
 
 def _rules(signal):
     """The second waits until its window has forgotten the last step, and reaches the minimum."""
-    both, target = {"metric": signal["metric"], "window": "3m"}, signal["target"]
+    both, target = (
+        {"metric": signal["metric"], "window": f"{RULE_WINDOW.seconds}s"},
+        signal["target"],
+    )
     return [
         {**both, "above": target, "add": RULE_STEP, "cooldown": f"{RULE_COOLDOWN.seconds}s"},
         {**both, "below": 0.9 * target, "remove": 4, "cooldown": "6m"},

@@ -51,8 +51,8 @@ class CapacityLedger:
     """Those of them that no metric shows to be at work."""
     hopeless: int
     """Booting, but in a zone that is down, or overdue and of a model that has been replaced."""
-    lately_grown: bool = False
-    """New instances may be missing from the list, as many as those that are being deleted."""
+    uncounted: int = 0
+    """On their way out, and the capacity may have stopped counting them."""
 
     @property
     def in_flux(self) -> bool:
@@ -86,9 +86,7 @@ class CapacityLedger:
         if self.requested - self.deallocated > most:
             return 0  # Even the present capacity, written again, could pass the maximum.
         by_list = self.allocated - self.temporary + self.pending
-        by_capacity = self.requested - self.never_created - self.deallocated
-        if self.requested != self.listed or self.lately_grown:
-            by_capacity += self.deleting  # The capacity may have stopped counting them.
+        by_capacity = self.requested - self.never_created - self.deallocated + self.uncounted
         if self.write_above is not None:  # Azure may not count the strays, and make as many more.
             by_list += max(0, self.listed - self.requested)
         return most - max(by_list, by_capacity)
@@ -146,6 +144,7 @@ def count_capacity(
         each.phase is Phase.DELETING and each.uid in under_notice and each.uid not in removing
         for each in instances
     )
+    going = sum(each.phase is Phase.DELETING or each.uid in removing for each in instances)
     ledger = CapacityLedger(
         capacity,
         counts,
@@ -159,13 +158,14 @@ def count_capacity(
         suspect=suspect,
         unproven=unproven,
         hopeless=sum(_is_hopeless(each, policy, state, now) for each in instances),
+        uncounted=going if capacity != listed else 0,
     )
     # Instances on their way out can hide, in the counts, new ones that are not listed yet.
     if growths and (removing or ledger.deleting) and not growth_failed:
         latest = growths[-1]
         if isinstance(latest.action, Grow) and now - latest.started < READ_LAG:
             hidden = max(0, latest.action.size - ledger.size)
-            return replace(ledger, pending=ledger.pending + hidden, lately_grown=True)
+            return replace(ledger, pending=ledger.pending + hidden, uncounted=going)
     return ledger
 
 
