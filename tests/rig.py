@@ -72,7 +72,10 @@ class Rig:
 
     def configure(self, name="web", **keys):
         self.pools[name] = self.pools.get(name, {}) | keys
-        self.config.write_text(yaml.safe_dump({"pools": self.pools}))
+        services = {name: each for name, each in self.pools.items() if "members" in each}
+        pools = {name: each for name, each in self.pools.items() if name not in services}
+        sections = {"pools": pools, "services": services} if services else {"pools": pools}
+        self.config.write_text(yaml.safe_dump(sections, sort_keys=not services))
 
     async def worker(self, *, acts=True, keeps_last_good=False, clock=None, **settings):
         places = {"config": str(self.config), "state": str(self.state), "endpoint": self.endpoint}

@@ -51,12 +51,7 @@ def _service_errors(
 
 def _unsupported_keys(policy: Policy) -> Iterator[tuple[str, str]]:
     kind = kind_of(policy.resource)
-    refused = dict(kind.refused_keys)
-    if not kind.keeps_warm:
-        refused["instances.warm"] = "it is for scale sets and services"
-    if not isinstance(policy, Service):
-        refused["instances.regular"] = "it is for a service"
-    for key, why in refused.items():
+    for key, why in _refused_keys(policy).items():
         if _is_set(policy, *key.split(".")):
             yield key, f"not for {kind.title}: {why}"
     if "steps" in policy.repair.model_fields_set and policy.repair.enabled:
@@ -69,6 +64,16 @@ def _unsupported_keys(policy: Policy) -> Iterator[tuple[str, str]]:
     for signal in (rule.signal.azure_metric for rule in policy.every_rule):
         if signal and signal.is_measured_by_driver(policy.resource):
             yield "rules", f"{signal.metric} has no history for a rule's window; make it a signal"
+
+
+def _refused_keys(policy: Policy) -> dict[str, str]:
+    kind = kind_of(policy.resource)
+    refused = dict(kind.refused_keys)
+    if not kind.keeps_warm:
+        refused["instances.warm"] = "it is for scale sets and services"
+    if not isinstance(policy, Service):
+        refused["instances.regular"] = "it is for a service"
+    return refused
 
 
 def _is_set(section: BaseModel, key: str, *rest: str) -> bool:

@@ -187,7 +187,7 @@ def _is_hopeless(each: InstanceStatus, policy: Policy, state: PoolState, now: da
 class Unhealthy(NamedTuple):
     """The ill instances of a mass failure, by what else is known of them."""
 
-    count: int
+    total: int
     """But for launches that plainly failed."""
     working: int
     unknown: int
@@ -196,7 +196,7 @@ class Unhealthy(NamedTuple):
 
     @property
     def dead(self) -> int:
-        return max(0, self.count - self.working - self.unknown)
+        return max(0, self.total - self.working - self.unknown)
 
 
 def count_unhealthy(
@@ -213,7 +213,7 @@ def count_unhealthy(
         bool(i.health.launched and (i.instance.is_off or i.uid in workload.idle)) for i in ill
     )
     return Unhealthy(
-        count=len(ill) - failed_launches,
+        total=len(ill) - failed_launches,
         working=sum(each.uid in workload.working for each in ill),
         unknown=len(unknown),
         added=sum(bool(each.health.launched) for each in unknown),
@@ -225,7 +225,7 @@ def _suspects(state: PoolState, ill: list[InstanceStatus], workload: Workload) -
     if not (breaker := state.breaker) or breaker.trusted_since:
         return 0, 0
     known = count_unhealthy(state, ill, workload)
-    suspect = max(0, min(known.count - breaker.make_up, known.working + known.unknown))
+    suspect = max(0, min(known.total - breaker.make_up, known.working + known.unknown))
     # Under a broken probe, those that we add look unhealthy too, and must not be added for again.
     return suspect, max(0, suspect - known.working - known.added)
 

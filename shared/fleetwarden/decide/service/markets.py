@@ -1,4 +1,4 @@
-"""What the allocator is told of each member: its price, what it holds, and how far it can change."""
+"""What the allocator is told of each member: its price, what it holds, and how it can change."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -99,10 +99,9 @@ def _note_refusal(member: PoolStatus) -> tuple[PoolStatus, bool]:
     """Where Azure has said how much quota is left, that much is taken first."""
     state = member.state
     held = state.backoffs.get("grow")
-    refusing = held and held.failure.cause not in _NOT_REFUSALS and not _fits(member)
-    newest = max(
-        filter(None, [refusing and held and held.until, state.launch_failed]), default=None
-    )
+    refusing = held if held and held.failure.cause not in _NOT_REFUSALS else None
+    refused = refusing.until if refusing and not _fits(member) else None
+    newest = max(filter(None, [refused, state.launch_failed]), default=None)
     if newest in (None, state.refusal_seen):
         return member, False
     return replace(member, state=state.but(refusal_seen=newest)), True

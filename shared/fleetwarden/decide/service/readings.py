@@ -1,4 +1,4 @@
-"""A service's metrics, as Azure would give them if each VM stood `weight` times in one scale set."""
+"""A service's metrics, as Azure would give them with each VM `weight` times in one scale set."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence

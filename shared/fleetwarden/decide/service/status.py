@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from fleetwarden.decide.pool import operations, workload
 from fleetwarden.decide.pool.capacity import CapacityLedger, count_unhealthy
@@ -17,9 +17,9 @@ from fleetwarden.decide.sizing.signals import note_count
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import InstanceRecord
 from fleetwarden.model.policy import Service
-from fleetwarden.model.reading import Reading
+from fleetwarden.model.reading import Point, Reading
 from fleetwarden.model.report import PoolReport
-from fleetwarden.model.snapshot import Phase, ServiceSnapshot, Snapshot
+from fleetwarden.model.snapshot import Instance, Phase, ServiceSnapshot, Snapshot
 from fleetwarden.model.state import Overrides, PoolState, ServiceState
 
 PAUSES = "paused", "repair_paused"
@@ -169,8 +169,9 @@ def _gathered(state: PoolState, members: Sequence[PoolState]) -> PoolState:
 
 def _measure(whole: Draft, members: Sequence[Draft]) -> Workload:
     """A member's VMs can all be dead at once, so their CPU is held against the other members'."""
-    cpu: dict[str, Any] = {}
-    measured, loads = [], []
+    cpu: dict[str, tuple[Point, ...]] = {}
+    measured: list[Instance] = []
+    loads = []
     for each in members:
         if (own := each.snapshot.cpu and each.snapshot.cpu.by_instance) or _is_silent(each):
             cpu |= own or {}
@@ -199,7 +200,7 @@ def _share_outages(whole: Draft, members: Sequence[Draft]) -> None:
     ill = [count_unhealthy(whole.state, each.instances, whole.load) for each in members]
     left = max(0, breaker.make_up - sum(each.dead for each in ill)) if breaker else 0
     for member, known in zip(members, ill, strict=True):
-        share = max(0, min(left, known.count - known.dead))
+        share = max(0, min(left, known.total - known.dead))
         left -= share
         own = breaker and breaker.but(make_up=known.dead + share)
         member.state = member.state.but(breaker=own, zone_outages=zones)
@@ -214,7 +215,7 @@ def _add_ledgers(
     sums = {
         field.name: sum(getattr(each, field.name) * weight for each, weight in ledgers)
         for field in fields(CapacityLedger)
-        if field.name not in ("counts", "write_above", "lately_grown")
+        if field.name not in ("counts", "write_above")
     }
     sums["requested"] += sum(each.counts.total() * each.weight for each in unread.values())
     sums["unexplained"] += len(unread)
