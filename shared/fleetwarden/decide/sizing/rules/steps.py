@@ -73,7 +73,7 @@ class Stepper:
                 return step, Verdict(self.count, Outcome.NONE)
         if (self.doubted and not grows) or (step and step.grows == grows and self._blocks(step)):
             return step, Verdict(self.count, Outcome.NONE)
-        if verdict.step is None:
+        if verdict.step is None or verdict.trigger is None:
             return step, verdict
         step = RuleStep(
             rule=describe(verdict.trigger.rule),
