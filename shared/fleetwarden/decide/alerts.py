@@ -58,7 +58,9 @@ SIGNS = {
     Alert.AGENT_QUIET: Signs({"agent_quiet"}, set()),
     Alert.DRAIN_TIMED_OUT: Signs({"drain_timed_out"}, set()),
     Alert.DRAIN_LEFT: Signs({"drain_left", "cancel_unanswered"}, set()),
-    Alert.FALLBACK: Signs({"fallback"}, {"unreadable"}),
+    Alert.FALLBACK: Signs(
+        {"fallback"}, {*_LEFT_ALONE, "unreadable", "signal_doubt", "mass_failure"}
+    ),
 }
 
 

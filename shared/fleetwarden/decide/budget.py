@@ -68,4 +68,5 @@ def _restoring(pool: PoolStatus) -> int:
     """Those that have not confirmed a cancel. A partial list may leave out one that is drained."""
     partial = pool.ledger.listed < pool.ledger.requested
     unlisted = len(pool.state.drains.keys() - pool.by_uid.keys()) if partial else 0
-    return unlisted + sum(i.activity is Activity.RESTORING and i.in_order for i in pool.instances)
+    started = (each for each in pool.instances if each.running or each.phase is Phase.SICK)
+    return unlisted + sum(each.activity is Activity.RESTORING for each in started)

@@ -127,7 +127,7 @@ def _carry_out(
         text += f": {pool.snapshot.inspection_failure}"
         planned.append(Reason(code="inspection_failed", text=text, alert=True))
     steering = list(standby.plan(pool, sizing, guard))
-    draining = drain(pool, guard.disruptions)
+    draining = drain(pool, guard.own_disruptions())
     cleared, held = guard.clear(draining.ready)
     actions, acting = actions_for(guard, cleared, held)
     actions, waiting = pace(pool, actions)

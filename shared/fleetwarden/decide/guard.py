@@ -180,6 +180,9 @@ class Guard:
         """Those admitted so far, by instance uid. In a service, those of every member."""
         return self.budget.disruptions
 
+    def own_disruptions(self) -> dict[str, Disruption]:
+        return {uid: each for uid, each in self.disruptions.items() if uid in self.pool.by_uid}
+
     @property
     def resizes(self) -> Sequence[Resize]:
         return self._resizes
@@ -245,7 +248,7 @@ class Guard:
         Returns the instances that must be inspected first, as a list does not show protection.
         """
         pool = self.pool
-        ours = [each for uid, each in self.disruptions.items() if uid in pool.by_uid]
+        ours = self.own_disruptions().values()
         touched = [each.target for each in ours if each.step]
         if self._resizes:  # No replacement is made for an instance that turns out to be protected.
             touched += [each for each in pool.instances if each.record.retiring]

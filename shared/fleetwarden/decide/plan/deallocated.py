@@ -27,10 +27,10 @@ def _evicted(
 ) -> list[tuple[InstanceStatus, str]]:
     """A person may have deallocated one, so most go only for room. Not those a service saw go."""
     snapshot, repair = pool.snapshot, pool.policy.repair
-    replaces = repair.enabled and Step.REPLACE in repair.steps
-    if not (snapshot.evictable and replaces) or snapshot.restores_within:
+    if not snapshot.evictable or snapshot.restores_within:
         return []
-    for_room = sizing.scale_out_to > pool.ledger.size and is_at_azures_limit(pool)
+    replaces = repair.enabled and Step.REPLACE in repair.steps
+    for_room = replaces and sizing.scale_out_to > pool.ledger.size and is_at_azures_limit(pool)
     return [(each, "was evicted") for each in idle if for_room or each.uid in pool.state.evicted]
 
 

@@ -27,7 +27,7 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         return
     ledger, hold = pool.ledger, guard.hold(Purpose.SCALE_IN)
     serving = [i for i in pool.having(Phase.SERVING) if not (i.busy or i.uid in guard.disruptions)]
-    target = scale_in_target(pool.policy, pool.state, sizing, ledger.size, len(serving), pool.now)
+    target = _target(pool, sizing, len(serving))
     if isinstance(target, Reason):
         yield target
     elif target is None or hold is Rule.BREAKER:  # Those give their own reasons.
@@ -46,6 +46,12 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         else:
             needed = sizing.service.size if sizing.service else target
             yield from _by_name(pool, guard, serving, target, needed, allowed)
+
+
+def _target(pool: PoolStatus, sizing: Sizing, serving: int) -> int | Reason | None:
+    if sizing.service:  # The service has done the waiting.
+        return sizing.scale_in_to if sizing.scale_in_to < serving else None
+    return scale_in_target(pool.policy, pool.state, sizing, pool.ledger.size, serving, pool.now)
 
 
 def _by_name(

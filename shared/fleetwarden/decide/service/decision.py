@@ -69,13 +69,15 @@ def decide_service(
 
     budget = _budget(service)
     sizings = {name: _member_sizing(each, shares[name], needs) for name, each in members.items()}
-    guards = [Guard(_ready_to_shrink(each), budget) for each in members.values()]
+    guards = [Guard(each, budget) for each in members.values()]
     changes = plan_changes(list(zip(guards, sizings.values(), strict=True)))
     parts = {name: _in_member(name, each) for name, each in zip(members, changes, strict=True)}
     if any(each.inspect for each in changes):
         return Decision(state, members=parts)
 
-    since = (memory.fallback_since or now) if allocator.fallback else None
+    # While nothing may be removed, the allocator takes every VM for wanted where it is.
+    since = None if may_shrink else memory.fallback_since
+    since = (memory.fallback_since or now) if allocator.fallback else since
     reasons = [
         *_describe_unread(service),
         *_describe_members(parts, sizings, is_short=placed < wanted),
@@ -168,11 +170,6 @@ def _member_sizing(member: PoolStatus, share: int, needs: ServiceNeeds) -> Sizin
     return give_way(member, member.state, sizing)
 
 
-def _ready_to_shrink(member: PoolStatus) -> PoolStatus:
-    """The service has done the waiting."""
-    return replace(member, state=member.state.but(surplus_since=member.now))
-
-
 def _in_member(name: str, part: Decision) -> Decision:
     actions = (a.but(member=name) if isinstance(a, Grow) else a for a in part.actions)
     return replace(part, actions=tuple(actions))
@@ -204,7 +201,7 @@ def _with_members(
             reasons=pool.holds.reasons,
         )
         boots = boot_time.learn(pool, before.of(pool.policy.resource))
-        own = part.state.but(last=last, boots=boots, overrides=state.overrides, surplus_since=None)
+        own = part.state.but(last=last, boots=boots, overrides=state.overrides)
         state = state.with_state_of(pool.policy.resource, own)
     slowest = max(state.members.values(), key=lambda each: boot_time.boot_time(policy, each))
     return state.but(boots=slowest.boots)
@@ -258,7 +255,7 @@ def _describe_shortfall(short: float, whole: PoolStatus) -> Sequence[Reason]:
 def _describe_fallback(
     weight: float, since: datetime | None, service: ServiceStatus, now: datetime
 ) -> Iterator[Reason]:
-    if since is None:
+    if since is None or not weight:
         return
     text = f"{weight:g} of the size has been on dearer VMs since {show_time(since)}"
     prices = [(markets.price_of(each), each) for each in service.members.values()]

@@ -1,0 +1,131 @@
+"""A service buys the cheapest capacity, falls back when that is lost, and goes back."""
+
+import pytest
+
+from fleetwarden.sim import Fault
+from tests.rig import alerts, codes, says
+from tests.service_rig import SPOT, Shop
+
+
+async def test_growth_goes_to_spot_above_the_regular_floor(rig):
+    limits = {"instances": {"min": 2, "max": 80, "regular": 2}}
+    shop = Shop(rig, {"spot": (4, SPOT), "regular": (0, {})}, needs=6, policy=limits)
+    await shop.run(15)
+    assert shop.serving == {"spot": 4, "regular": 2}
+    shop.need(9)
+    await shop.run(12)
+    assert shop.serving == {"spot": 7, "regular": 2}
+
+
+async def test_the_cheapest_is_by_price_for_its_weight(rig):
+    keys = {"small": {"price": 0.1}, "large": {"price": 0.3, "weight": 4}}
+    shop = Shop(rig, {"small": (4, {}), "large": (1, {})}, keys=keys)
+    last = (await shop.run(25))[-1]
+    assert (shop.serving, shop.lowest) == ({"small": 0, "large": 2}, 8)
+    assert (last.size, last.wanted, last.members["large"].size) == (8, 8, 2)
+    assert says(last, "on 8 instances: work for 7.80")
+
+
+@pytest.mark.parametrize("flexible", [False, True], ids=["uniform", "flexible"])
+@pytest.mark.parametrize("policy", ["Delete", "Deallocate"])
+async def test_a_wave_falls_back_at_once_and_goes_back_with_no_dip(rig, policy, flexible):
+    both = {"flexible": flexible, "health_extension": True}
+    shop = Shop(rig, {"spot": (10, {"spot": policy, **both}), "regular": (0, both)})
+    await shop.run(6)
+    shop["spot"].set_room(0)
+    [first] = await shop.run()
+    assert [str(each) for each in first.actions if each.kind == "grow"] == ["add 10 to regular"]
+    assert "evicted" in codes(first)
+    reports = await shop.run(40)
+    assert shop.serving == {"spot": 0, "regular": 10}
+    assert not any("mass_failure" in codes(each) for each in reports)
+    assert alerts(reports[-1]) == {"fallback"}
+
+    shop["spot"].set_room(None)
+    shop.lowest = shop.load.serving
+    await shop.until(lambda: shop.sizes == {"spot": 10, "regular": 0}, within=60)
+    last = (await shop.run(5))[-1]
+    assert (shop.lowest, len(shop["spot"].vms), alerts(last)) == (10, 10, set())
+
+
+async def test_a_cheaper_member_is_tried_with_one_vm(rig):
+    shop = Shop(rig, {"spot": (6, SPOT), "regular": (0, {})})
+    await shop.run(2)
+    shop["spot"].set_room(0)
+    await shop.run(60)
+    asked = [
+        call.body["sku"]["capacity"] for call in rig.azure.writes if call.path.endswith("spot")
+    ]
+    assert set(asked) == {1}
+
+
+@pytest.mark.parametrize("refusal", ["capacity", "spot quota", "family quota"])
+async def test_a_refusal_tries_the_next_member_in_the_same_pass(rig, refusal):
+    first = SPOT if refusal != "family quota" else {"family": "E"}
+    keys = {"first": {"price": 0.1}, "second": {"price": 0.2}}
+    shop = Shop(rig, {"first": (4, first), "second": (0, {})}, keys=keys)
+    await shop.run(2)
+    if refusal == "capacity":
+        shop["first"].room = 4
+    elif refusal == "spot quota":
+        rig.azure.quotas.spot = 8
+    else:
+        rig.azure.quotas.families["standardESv5Family"] = 8
+    await shop.ask("scale", at_least=10)
+    assert shop.sizes == {"first": 4, "second": 6}
+
+
+async def test_what_quota_is_left_is_taken_first(rig):
+    shop = Shop(rig, {"spot": (4, SPOT), "regular": (0, {})})
+    await shop.run(2)
+    rig.azure.quotas.spot = 14
+    await shop.ask("scale", at_least=10)
+    assert shop.sizes == {"spot": 7, "regular": 3}
+
+
+async def test_an_allocation_that_fails_later_is_made_up_elsewhere(rig):
+    shop = Shop(rig, {"spot": (4, SPOT), "regular": (0, {})})
+    await shop.run(2)
+    shop["spot"].room, shop["spot"].no_room_error = 4, "ZonalAllocationFailed"
+    await shop.ask("scale", at_least=10, ttl="2h")
+    assert await shop.until(lambda: shop.load.serving == 10, within=10) <= 7
+    await shop.run(30)
+    assert shop.serving == {"spot": 4, "regular": 6}
+
+
+async def test_when_every_member_refuses_the_shortage_says_why(rig):
+    shop = Shop(
+        rig, {"spot": (2, SPOT), "regular": (2, {})}, policy={"instances": {"min": 8, "max": 9}}
+    )
+    shop["spot"].room, rig.azure.quotas.cores = 2, 4
+    last = (await shop.run(18))[-1]
+    [shortage] = [each.text for each in last.reasons if each.code == "shortage"]
+    assert "quota" in shortage
+    rig.azure.quotas.cores = None
+    await shop.until(lambda: shop.load.serving >= 8, within=15)
+
+
+async def test_a_member_that_cannot_be_read_holds_up_scale_in_and_not_growth(rig):
+    shop = Shop(rig, {"spot": (4, SPOT), "other": (4, SPOT), "regular": (0, {})})
+    await shop.run(6)
+    rig.azure.faults.append(fault := Fault("GET", "ScaleSets/other$", 503))
+    last = (await shop.run(10))[-1]
+    assert (shop.sizes, alerts(last)) == ({"spot": 4, "other": 4, "regular": 0}, {"unreadable"})
+    shop.need(12)
+    await shop.run(10)
+    assert shop.serving == {"spot": 8, "other": 4, "regular": 0}
+    shop.need(3)
+    await shop.run(25)
+    assert rig.deletes == []
+    rig.azure.faults.remove(fault)
+    await shop.until(lambda: sum(shop.sizes.values()) <= 4, within=45)
+
+
+async def test_spare_is_held_in_another_market_and_says_why(rig):
+    members = {f"spot-{zone}": (4, {"zones": [zone], **SPOT}) for zone in "123"}
+    shop = Shop(rig, {**members, "regular": (0, {})}, policy={"shortfall": "1%"})
+    hedged = []
+    for zone in "123":
+        shop[f"spot-{zone}"].evict_oldest()
+        hedged += [each for each in await shop.run(30) if "hedge" in codes(each)]
+    assert any(each.size > each.wanted and says(each, "to outlive the loss of") for each in hedged)
