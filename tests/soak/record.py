@@ -88,7 +88,8 @@ class Record:
         self.tried = {}  # when each sick one had a step, asked for or not, once a trial was due
         self.asked_to_grow = self.launch_failed = None
         self.upset_until = self.hindered_until = self.write_failed = START - 2 * MINUTE
-        self._came = {}  # when each member was last on its way
+        self._came = {}  # when each member was last on its way, until it is well
+        self._started = {}  # the same, for good
 
     def hinder(self, until):
         self.hindered_until = max(self.hindered_until, until)
@@ -146,10 +147,12 @@ class Record:
         """Launches are failing from one that fails until a later one is seen to work."""
         now = self.pool.azure.now
         for uid, each in members.items():
-            if each.works and not self.is_hindered:
+            # A new one may have to work through two passes to be seen to.
+            is_new = now - self._started.get(uid, START - IN_FLIGHT) < IN_FLIGHT
+            if each.works and not (self.is_hindered or is_new):
                 self.worked.add(uid)
             if each.coming:
-                self._came[uid] = now
+                self._came[uid] = self._started[uid] = now
             elif uid in self._came and is_well(each):
                 if self._came.pop(uid) > (self.launch_failed or now):
                     self.launch_failed = None
@@ -161,7 +164,7 @@ class Record:
         if not self.pool.vms.failed_zones:
             return
         past = self.knowable(2 * MINUTE)
-        if all(shows_a_zone_outage(each) and not each.hidden for each in past):
+        if all(shows_a_zone_outage(each, self.worked) and not each.hidden for each in past):
             [self.failed_zone] = self.pool.vms.failed_zones
             self.spared |= {
                 uid
@@ -227,11 +230,15 @@ def is_mass(ill, size):
     return (ill >= 3 and ill > 0.4 * size) or ill == size > 1
 
 
-def shows_a_zone_outage(moment):
+def shows_a_zone_outage(moment, worked):
     """Two or more, and three quarters of the zone, are unhealthy, and most others are well."""
     members = [each for each in moment.members.values() if not each.parked]
     zone = next((each.zone for each in members if each.cut_off), None)
-    inside = [each.ill and not each.out for each in members if each.zone == zone]
+    inside = [
+        each.ill and not each.out and uid in worked
+        for uid, each in moment.members.items()
+        if each.zone == zone and not each.parked
+    ]
     outside = [is_well(each) for each in members if each.zone != zone]
     return sum(inside) >= max(2, 0.75 * len(inside)) and sum(outside) > len(outside) / 2
 

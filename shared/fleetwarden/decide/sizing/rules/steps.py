@@ -221,7 +221,9 @@ def apply_rules(
             scale_in_to=keep,
             at_most=at_most,
         )
-    if (asking := stepper.run(None).trigger) and asking.grows:
+    has_grown = step and stepper.follows and not stepper.is_short_of(step)
+    present = replace(stepper, values=stepper.since_step) if has_grown else stepper
+    if (asking := present.run(None).trigger) and asking.grows:
         sizing = replace(
             sizing, demand=max(sizing.demand, asking.propose(counts.serving + counts.leaving))
         )
