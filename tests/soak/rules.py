@@ -236,7 +236,7 @@ def once(write):
     wanted = write.most_wanted(asking)
     wanted = max(wanted, *(sum(m.works for m in each.members.values()) for each in asking))
     spent = sum(
-        not member.parked and ever(past, uid, lambda each: each.ill or each.out)
+        not member.parked and ever(past, uid, lambda m: m.ill or m.out or m.cut_off)
         for uid, member in write.after.members.items()
     )
     # Late reads may still show one that has vanished.

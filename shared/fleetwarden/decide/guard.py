@@ -174,7 +174,11 @@ class Guard:
         # Instances that have yet to serve must not widen the budget for those that do.
         new = sum(each.is_new for each in pool.having(Phase.BOOTING))
         budget = pool.policy.budget(max(1, pool.ledger.allocated - new))
-        restoring = sum(i.activity is Activity.RESTORING and i.in_order for i in instances)
+        restoring = sum(
+            i.activity is Activity.RESTORING
+            for i in instances
+            if i.running or i.phase is Phase.SICK
+        )
         if (
             pool.ledger.listed < pool.ledger.requested
         ):  # The list may leave out one that is drained.
