@@ -19,7 +19,7 @@ from fleetwarden.report.doctor import describe
 
 
 def doctor(
-    pool: Annotated[str | None, typer.Argument(help="Check only this pool.")] = None,
+    pool: Annotated[str | None, typer.Argument(help="Check only this pool or service.")] = None,
     principal: Annotated[
         UUID | None,
         typer.Option(

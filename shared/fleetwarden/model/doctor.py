@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 from fleetwarden.model.base import Value
 from fleetwarden.model.units import Time
@@ -25,7 +26,15 @@ class Finding(Value):
     command: str | None = None
     """For a POSIX shell."""
     config: str | None = None
-    """A line for the pool in fleet.yaml."""
+    """A line for the pool or the service in fleet.yaml."""
+    members: tuple[str, ...] = ()
+    """Those of a service that it is about. With none, it is about the whole."""
+
+    def about(self, *members: str) -> Self:
+        """A pool is its own only member, under the empty name, and is not named."""
+        if not any(members):
+            return self
+        return self.but(members=members, text=f"{', '.join(members)}: {self.text}")
 
 
 class PoolFindings(Value):
@@ -55,3 +64,27 @@ class ScaleSetSetup:
     flexible: bool
     terminate_notice: bool
     event_grid: bool
+    zones: tuple[str, ...]
+    backend_pools: tuple[str, ...]
+    """The ids of those that new instances join, of load balancers and application gateways."""
+    deallocates_on_eviction: bool
+
+
+@dataclass(frozen=True)
+class Quota:
+    """In vCPUs. Deallocated VMs count as used."""
+
+    subscription: str
+    region: str
+    title: str
+    used: int
+    limit: int
+
+
+@dataclass(frozen=True)
+class SizeQuotas:
+    """What one regular VM of some size takes, and from where."""
+
+    vcpus: int
+    quotas: tuple[Quota, Quota]
+    """The region's, and that of the size's family."""

@@ -19,6 +19,9 @@ _AKS = "Microsoft.ContainerService/managedClusters"
 _FABRIC = "Microsoft.ServiceFabric/managedclusters"
 _NICS = "Microsoft.Network/networkInterfaces"
 
+QUOTA_READS = "Microsoft.Compute/locations/usages/read", "Microsoft.Compute/skus/read"
+"""On the subscription, for `doctor` itself. No pass needs them, so lacking them is no fault."""
+
 
 class Layout(NamedTuple):
     """What the permissions depend on that only reading the pool tells."""
@@ -27,6 +30,8 @@ class Layout(NamedTuple):
     """Whether a scale set has Flexible orchestration."""
     backing_group: str | None
     """The resource group of the scale set behind a node type."""
+    can_keep_warm: bool = True
+    """A Spot set cannot, nor one with ephemeral OS disks."""
 
 
 def scale_set(policy: "Policy", layout: Layout) -> Iterator[Need]:
@@ -42,7 +47,7 @@ def scale_set(policy: "Policy", layout: Layout) -> Iterator[Need]:
             yield Need("flexible", pool.path, [f"{_SETS}/reimage/action"], True)
     else:
         yield Need("operate", pool.path, _steps(policy, _MEMBERS), True)
-    if policy.instances.warm:
+    if policy.instances.warm and layout.can_keep_warm:
         scope, kind = (pool.group_path, _VMS) if flexible else (pool.path, _MEMBERS)
         yield Need("operate", scope, [f"{kind}/deallocate/action", f"{kind}/start/action"], True)
     yield _polling(pool.path, "Microsoft.Compute/locations/operations")

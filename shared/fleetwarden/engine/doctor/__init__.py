@@ -2,35 +2,60 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from fleetwarden.cloud.permissions import Permissions, name_caller
 from fleetwarden.engine.context import Context
-from fleetwarden.engine.doctor import agents, dry_run, health, sizing
-from fleetwarden.engine.doctor.facts import FactReader
+from fleetwarden.engine.doctor import agents, dry_run, health, quota, service, sizing
+from fleetwarden.engine.doctor.facts import FactReader, PoolFacts, WholeFacts
 from fleetwarden.engine.doctor.permissions import check_permissions
 from fleetwarden.model.base import FleetwardenError, one_line
 from fleetwarden.model.doctor import DoctorReport, Finding, PoolFindings, Severity
-from fleetwarden.model.failure import Failure
-from fleetwarden.model.policy import Fleet, members_of
+from fleetwarden.model.policy import Fleet, Service, members_of
 
 POOLS_AT_ONCE = 8
-CHECKS = (
-    sizing.other_autoscalers,
+
+log = logging.getLogger(__name__)
+
+Check = Callable[[WholeFacts], Iterable[Finding]]
+
+
+def _on_each_member(check: Callable[[PoolFacts], Iterable[Finding]]) -> Check:
+    return lambda whole: _named({name: check(each) for name, each in whole.members.items()})
+
+
+def _named(by_member: Mapping[str, Iterable[Finding]]) -> Iterator[Finding]:
+    """What is found alike on several members is said once, and names them all."""
+    members: dict[Finding, list[str]] = {}
+    for name, findings in by_member.items():
+        for finding in findings:
+            members.setdefault(finding, []).append(name)
+    return (finding.about(*names) for finding, names in members.items())
+
+
+CHECKS: tuple[Check, ...] = (
+    _on_each_member(sizing.other_autoscalers),
     sizing.signals,
     sizing.limits,
-    health.sources,
-    health.other_repairs,
-    health.no_repairs,
-    health.reimage,
-    agents.notices,
-    agents.event_grid_route,
-    agents.heartbeats,
+    _on_each_member(sizing.warm),
+    _on_each_member(health.sources),
+    _on_each_member(health.other_repairs),
+    _on_each_member(health.no_repairs),
+    _on_each_member(health.reimage),
+    _on_each_member(agents.notices),
+    _on_each_member(agents.event_grid_route),
+    _on_each_member(agents.heartbeats),
     dry_run.next_pass,
     dry_run.last_pass,
 )
-
-log = logging.getLogger(__name__)
+SERVICE_CHECKS: tuple[Check, ...] = (
+    service.regular_member,
+    quota.regular_quota,
+    service.backend_pools,
+    service.room_to_move,
+    service.same_market,
+    _on_each_member(service.spot_settings),
+)
 
 
 async def check_pools(
@@ -46,14 +71,16 @@ async def check_pools(
         policy, findings = fleet.pools[name], list[Finding]()
         try:
             async with slots:
-                members = members_of(policy)
-                for member, facts in (await reader.read(name)).items():
-                    readable = None if isinstance(facts, Failure) else facts
-                    findings += await check_permissions(members[member], readable, permissions)
-                    if isinstance(facts, Failure):
-                        findings.append(dry_run.unreadable(facts))
-                    else:
-                        findings += (finding for each in CHECKS for finding in each(facts))
+                whole = await reader.read(name)
+                rights = {
+                    member: await check_permissions(own, whole.members.get(member), permissions)
+                    for member, own in members_of(policy).items()
+                }
+            findings += _named(rights)
+            findings += _named({m: [dry_run.unreadable(why)] for m, why in whole.unread.items()})
+            if whole.members:
+                checks = SERVICE_CHECKS + CHECKS if isinstance(policy, Service) else CHECKS
+                findings += (finding for each in checks for finding in each(whole))
         except Exception as error:
             expected = isinstance(error, FleetwardenError)
             if not expected:

@@ -3,15 +3,16 @@
 import shlex
 from collections.abc import Iterator
 
-from fleetwarden.engine.doctor.facts import PoolFacts
+from fleetwarden.engine.doctor.facts import WholeFacts
 from fleetwarden.model.doctor import Finding, Severity
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.units import show_time
 
-_CHECKED_SEPARATELY = ("other_owner", "owner_unknown", "signal_doubt", "azure_limit")
+_CHECKED_SEPARATELY = ("other_owner", "owner_unknown", "signal_doubt", "azure_limit", "unreadable")
 _FIXES = {
     "at_maximum": "raise instances.max, if the pool should carry that demand",
     "azure_repairs_suspended": "resume Azure's automatic repairs, or turn them off",
+    "fallback": "wait for Spot to return, or add a Spot member in another zone or size",
     "fixed_size": "drop its signals and rules, and set its limits to its present size",
     "halted": "start the pool, or take it out of fleet.yaml",
     "health_unknown": "check the right to read addresses, and the load balancer's id",
@@ -29,7 +30,7 @@ _FIXES = {
 _WORTH_A_NOTE = _FIXES.keys() - {"signal_idle", "fixed_size", "at_maximum"}
 _UNREADABLE = {
     Cause.DENIED: "grant the rights to observe it",
-    Cause.NOT_FOUND: "correct its resource in fleet.yaml, or take the pool out",
+    Cause.NOT_FOUND: "correct its resource in fleet.yaml, or take it out",
     Cause.THROTTLED: "run doctor again later",
 }
 
@@ -55,18 +56,21 @@ def no_state(place: str) -> Finding:
     )
 
 
-def next_pass(facts: PoolFacts) -> Iterator[Finding]:
+def next_pass(facts: WholeFacts) -> Iterator[Finding]:
     name = shlex.quote(facts.name)
     for reason in facts.decision.reasons:
         if reason.code not in _CHECKED_SEPARATELY and (
             reason.alert or reason.code in _WORTH_A_NOTE
         ):
+            # A service's pass puts the member's name before each of that member's reasons.
+            member = reason.text.partition(": ")[0]
             yield Finding(
                 code=reason.code,
                 severity=Severity.WARNING if reason.alert else Severity.NOTE,
                 text=reason.text,
                 fix=_FIXES.get(reason.code, "see what led to it, and docs/runbook.md"),
                 command=None if reason.code in _FIXES else f"fleetwarden explain {name}",
+                members=(member,) if member and member in facts.members else (),
             )
     if facts.policy.mode == "observe" and (actions := facts.decision.actions):
         yield Finding(
@@ -78,7 +82,7 @@ def next_pass(facts: PoolFacts) -> Iterator[Finding]:
         )
 
 
-def last_pass(facts: PoolFacts) -> Iterator[Finding]:
+def last_pass(facts: WholeFacts) -> Iterator[Finding]:
     """The app's identity and network are not ours, so it can fail where we did not."""
     last = facts.state.last
     if last and last.failed:

@@ -1,21 +1,23 @@
-"""Everything that is read about a pool before it is checked."""
+"""Everything that is read about a pool or a service before it is checked."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from fleetwarden.cloud.autoscale import list_settings, targeting
-from fleetwarden.cloud.errors import CloudError
+from fleetwarden.cloud.errors import CloudError, or_failure
+from fleetwarden.cloud.quota import QuotaReader
 from fleetwarden.cloud.shared_reads import SharedReads
 from fleetwarden.cloud.signals import SignalReader
 from fleetwarden.decide import Decision
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.observe import Observation, Observer
-from fleetwarden.model.doctor import ScaleSetSetup, Severity
-from fleetwarden.model.failure import Failure
+from fleetwarden.model.doctor import ScaleSetSetup, Severity, SizeQuotas
+from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.heartbeat import Heartbeats
 from fleetwarden.model.kinds import kind_of
-from fleetwarden.model.policy import Fleet, Policy
+from fleetwarden.model.policy import Fleet, Policy, Service
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import Ownership, Snapshot, members_in, with_members
 from fleetwarden.model.state import PoolState
@@ -23,12 +25,14 @@ from fleetwarden.model.state import PoolState
 
 @dataclass(frozen=True)
 class PoolFacts:
-    name: str
+    """Of a pool, or of one member of a service."""
+
+    member: str
+    """Empty for a pool."""
+    weight: int
     policy: Policy
     snapshot: Snapshot
     state: PoolState
-    decision: Decision
-    """What a pass would decide now, in active mode and with no other autoscaler."""
     heartbeats: Heartbeats
     setup: ScaleSetSetup | None
     subnets: list[str]
@@ -36,6 +40,27 @@ class PoolFacts:
     autoscale_setting: str | None
     """The id of an enabled autoscale setting."""
     now: datetime
+
+
+@dataclass(frozen=True)
+class WholeFacts:
+    """Of what is sized as one: a service, or a pool, which is its own only member."""
+
+    name: str
+    policy: Policy
+    state: PoolState
+    decision: Decision
+    """What a pass would decide now, in active mode and with no other autoscaler."""
+    members: Mapping[str, PoolFacts]
+    """Those that were read."""
+    unread: Mapping[str, Failure]
+    quotas: Mapping[str, SizeQuotas | Failure]
+    """For each regular member, if there is also a Spot one."""
+    now: datetime
+
+    @property
+    def spot(self) -> list[PoolFacts]:
+        return [each for each in self.members.values() if each.snapshot.evictable]
 
 
 def once_active(policy: Policy) -> Severity:
@@ -46,10 +71,9 @@ def once_active(policy: Policy) -> Severity:
 class FactReader:
     def __init__(self, context: Context, fleet: Fleet) -> None:
         self._context, self._fleet = context, fleet
-        self._shared = SharedReads()
+        self._shared, self._quotas = SharedReads(), QuotaReader(context.azure)
 
-    async def read(self, name: str) -> dict[str, PoolFacts | Failure]:
-        """For each member of a service, or for a pool under the empty name."""
+    async def read(self, name: str) -> WholeFacts:
         context, policy = self._context, self._fleet.pools[name]
         observer = Observer(context, policy, self._shared, self._fleet.pools)
         seen = await observer.observe(*await context.store.pool(policy.resource).load())
@@ -59,11 +83,11 @@ class FactReader:
         async def facts(member: str, snapshot: Snapshot) -> PoolFacts:
             own, driver = observer.members[member], observer.drivers[member]
             return PoolFacts(
-                name,
+                member,
+                policy.members[member].weight if isinstance(policy, Service) else 1,
                 own,
                 snapshot,
-                seen.state.of(own.resource).but(last=seen.state.last),
-                decision,
+                seen.state.of(own.resource),
                 heartbeats=await context.store.heartbeats(own.resource).read(),
                 setup=await driver.read_setup(),
                 subnets=driver.subnets,
@@ -71,10 +95,21 @@ class FactReader:
                 now=seen.at,
             )
 
-        return {
-            member: await facts(member, read) if isinstance(read, Snapshot) else read
-            for member, read in members_in(seen.snapshot).items()
+        members = {member: await facts(member, each) for member, each in seen.read.items()}
+        unread = {
+            m: each for m, each in members_in(seen.snapshot).items() if isinstance(each, Failure)
         }
+        regular = [each for each in members.values() if not each.snapshot.evictable]
+        falls_back = len(regular) < len(members)
+        quotas = {each.member: await self._read_quotas(each) for each in regular if falls_back}
+        return WholeFacts(name, policy, seen.state, decision, members, unread, quotas, seen.at)
+
+    async def _read_quotas(self, facts: PoolFacts) -> SizeQuotas | Failure:
+        if (size := facts.snapshot.vm_size) is None:
+            text = "Azure chooses each VM's size, and so its quota"
+            return Failure(cause=Cause.UNKNOWN, code="InstanceMix", message=text)
+        subscription = facts.policy.resource.subscription
+        return await or_failure(self._quotas.read(subscription, facts.snapshot.region, size.name))
 
     async def _decide_as_if_active(
         self, policy: Policy, observer: Observer, seen: Observation

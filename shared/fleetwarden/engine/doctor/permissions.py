@@ -31,6 +31,7 @@ async def check_permissions(
     layout = Layout(
         flexible=bool(facts and facts.setup and facts.setup.flexible),
         backing_group=scope.resources[0].group_path if scope and scope.resources else None,
+        can_keep_warm=not (facts and facts.snapshot.can.no_warm),
     )
     lacking: dict[tuple[str, str, bool], dict[str, None]] = {}
     unread: dict[str, CloudError] = {}

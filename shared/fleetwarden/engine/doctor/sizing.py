@@ -1,13 +1,16 @@
 """What would keep a pool from being sized: another autoscaler, missing data, or Azure's limit."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
+from fleetwarden.decide.service.readings import combine
 from fleetwarden.decide.sizing.signals import missing
-from fleetwarden.engine.doctor.facts import PoolFacts, once_active
+from fleetwarden.engine.doctor.facts import PoolFacts, WholeFacts, once_active
 from fleetwarden.model.doctor import Finding, Severity
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.kinds import kind_of
+from fleetwarden.model.policy import Limits, Service
+from fleetwarden.model.reading import Reading
 from fleetwarden.model.snapshot import Phase
 
 
@@ -40,13 +43,15 @@ def other_autoscalers(facts: PoolFacts) -> Iterator[Finding]:
         )
 
 
-def signals(facts: PoolFacts) -> Iterator[Finding]:
-    policy, snapshot = facts.policy, facts.snapshot
+def signals(whole: WholeFacts) -> Iterator[Finding]:
+    policy, (readings, rule_readings) = whole.policy, _readings(whole)
+    # Advice names one resource, and an empty member would show no metrics.
+    busiest = max(whole.members.values(), key=_serving)
     read = [
-        *zip(policy.signals, snapshot.readings, strict=True),
-        *((rule.signal, snapshot.rule_readings[key]) for key, rule in policy.rule_sources.items()),
+        *zip(policy.signals, readings, strict=True),
+        *((rule.signal, rule_readings[key]) for key, rule in policy.rule_sources.items()),
     ]
-    if not (read or policy.schedules or snapshot.can.fixed):
+    if not (read or policy.schedules or busiest.snapshot.can.fixed):
         yield Finding(
             code="no_signal",
             severity=Severity.NOTE,
@@ -54,15 +59,14 @@ def signals(facts: PoolFacts) -> Iterator[Finding]:
             fix="to follow demand, set instances.min and instances.max apart, and add a signal",
             config="signals: [{metric: Percentage CPU, target: 60}]",
         )
-    serves = any(each.phase is Phase.SERVING for each in snapshot.instances)
     problems = {}
     for signal, reading in read:
-        measurable = serves or signal.is_total(policy.resource) or reading.lasting
-        absence = missing(reading, facts.now)
+        measurable = _serving(busiest) or signal.is_total(policy.resource) or reading.lasting
+        absence = missing(reading, whole.now)
         if measurable and (problem := absence or reading.problem):
             problems[signal.label, problem] = signal, bool(absence)
     for (label, problem), (signal, absent) in problems.items():
-        fix, command = signal.advice(policy.resource, snapshot.metric_home)
+        fix, command = signal.advice(busiest.policy.resource, busiest.snapshot.metric_home)
         yield Finding(
             code="no_data",
             severity=Severity.ERROR if absent else Severity.WARNING,
@@ -72,21 +76,56 @@ def signals(facts: PoolFacts) -> Iterator[Finding]:
         )
 
 
-def limits(facts: PoolFacts) -> Iterator[Finding]:
-    policy, limit = facts.policy, facts.snapshot.limit
-    if facts.snapshot.can.fixed:
+def _readings(whole: WholeFacts) -> tuple[Sequence[Reading], Mapping[str, Reading]]:
+    """For its signals and for its rules. A service's are combined, as a pass combines them."""
+    if not isinstance(whole.policy, Service):
+        snapshot = whole.members[""].snapshot
+        return snapshot.readings, snapshot.rule_readings
+    members = [each.pool for each in whole.decision.members.values() if each.pool]
+    return combine(whole.policy, members, (), all_read=not whole.unread)
+
+
+def _serving(facts: PoolFacts) -> int:
+    return sum(each.phase is Phase.SERVING for each in facts.snapshot.instances)
+
+
+def limits(whole: WholeFacts) -> Iterator[Finding]:
+    policy, members = whole.policy, whole.members.values()
+    if whole.unread or any(each.snapshot.can.fixed for each in members):
         return
-    own = policy.instances
+    own, limit = policy.instances, sum(each.snapshot.limit * each.weight for each in members)
     maximums = [("instances.max", own.max)]
     maximums += [(f"max in schedule {s.label}", s.instances.max or 0) for s in policy.schedules]
-    fitting = own.but(min=min(own.min, limit), max=limit, default=min(own.default, limit))
-    keys = ", ".join(f"{k}: {n}" for k, n in fitting.model_dump(exclude_defaults=True).items())
+    lowered = {key: min(getattr(own, key), limit) for key in ("min", "default", "regular")}
+    holds, other_way = "the pool is set up it", "raise the pool's own limit"
+    if isinstance(policy, Service):
+        holds, other_way = "its members are set up they", "add a member"
     for key, most in maximums:
         if most > limit:
             yield Finding(
                 code="max_past_limit",
                 severity=Severity.WARNING,
-                text=f"{key} is {most}, and as the pool is set up it can hold only {limit}",
-                fix=f"lower it to {limit}, or raise the pool's own limit",
-                config=f"instances: {{{keys}}}" if key == "instances.max" else None,
+                text=f"{key} is {most}, and as {holds} can hold only {limit}",
+                fix=f"lower it to {limit}, or {other_way}",
+                config=config_line(own.but(max=limit, **lowered))
+                if key == "instances.max"
+                else None,
             )
+
+
+def config_line(instances: Limits) -> str:
+    keys = instances.model_dump(exclude_defaults=True)
+    return f"instances: {{{', '.join(f'{key}: {count}' for key, count in keys.items())}}}"
+
+
+def warm(facts: PoolFacts) -> Iterator[Finding]:
+    why_not = facts.snapshot.can.no_warm
+    # A service's `instances.warm` is meant for its regular members only.
+    if facts.policy.instances.warm and why_not and not (facts.member and facts.snapshot.evictable):
+        other_way = "a regular scale set" if facts.snapshot.evictable else "managed OS disks"
+        yield Finding(
+            code="not_warm",
+            severity=Severity.WARNING,
+            text=f"instances.warm does nothing: {why_not}",
+            fix=f"set its instances.warm to 0, or use {other_way}",
+        )

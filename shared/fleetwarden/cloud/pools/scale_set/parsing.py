@@ -144,13 +144,30 @@ def _vm_size(scale_set: Json, profile: Json) -> VmSize | None:
 
 def parse_setup(scale_set: Json) -> ScaleSetSetup:
     properties = scale_set["properties"]
-    events = (properties.get("virtualMachineProfile") or {}).get("scheduledEventsProfile") or {}
+    profile = properties.get("virtualMachineProfile") or {}
+    events = profile.get("scheduledEventsProfile") or {}
     policy = properties.get("scheduledEventsPolicy") or {}
     targets = policy.get("scheduledEventsAdditionalPublishingTargets") or {}
     return ScaleSetSetup(
         flexible=is_flexible(scale_set),
         terminate_notice=bool((events.get("terminateNotificationProfile") or {}).get("enable")),
         event_grid=bool((targets.get("eventGridAndResourceGraph") or {}).get("enable")),
+        zones=tuple(scale_set.get("zones") or ()),
+        backend_pools=_backend_pools(profile),
+        # Deallocate is Azure's default.
+        deallocates_on_eviction=is_spot(profile)
+        and str(profile.get("evictionPolicy")).lower() != "delete",
+    )
+
+
+def _backend_pools(profile: Json) -> tuple[str, ...]:
+    interfaces = (profile.get("networkProfile") or {}).get("networkInterfaceConfigurations")
+    return tuple(
+        pool["id"]
+        for interface in interfaces or ()
+        for address in (interface.get("properties") or {}).get("ipConfigurations") or ()
+        for kind in ("loadBalancerBackendAddressPools", "applicationGatewayBackendAddressPools")
+        for pool in (address.get("properties") or {}).get(kind) or ()
     )
 
 
