@@ -36,6 +36,7 @@ custom:
       - Microsoft.Compute/virtualMachineScaleSets/write
       # Deletes named instances. Without /action it would delete the whole set.
       - Microsoft.Compute/virtualMachineScaleSets/delete/action
+      - Microsoft.Compute/virtualMachineScaleSets/virtualMachines/deallocate/action
       - Microsoft.Compute/virtualMachineScaleSets/virtualMachines/redeploy/action
       - Microsoft.Compute/virtualMachineScaleSets/virtualMachines/reimage/action
       - Microsoft.Compute/virtualMachineScaleSets/virtualMachines/restart/action
@@ -48,7 +49,7 @@ custom:
       - Microsoft.ServiceFabric/managedclusters/nodetypes/delete
 
   monitor:
-    description: Reads metrics, autoscale settings and the progress of operations in a subscription.
+    description: Reads metrics, autoscale settings, vCPU quotas and the progress of operations in a subscription.
     actions:
       - Microsoft.Insights/autoscalesettings/read
       - Microsoft.Insights/metrics/read
@@ -56,6 +57,9 @@ custom:
       - Microsoft.ContainerService/locations/operations/read
       - Microsoft.ContainerService/locations/operationresults/read
       - Microsoft.ServiceFabric/locations/*/read
+      # For doctor's check of a service's regular quota. No pass reads them.
+      - Microsoft.Compute/locations/usages/read
+      - Microsoft.Compute/skus/read
 
   flexible:
     description: Lets a Flexible scale set create, reimage and delete its VMs.

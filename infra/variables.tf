@@ -24,7 +24,7 @@ variable "fleet" {
 }
 
 variable "resource_groups" {
-  description = "The role, observe or operate, for each group that holds pools: by name, or by id if it is in another subscription."
+  description = "The role, observe or operate, for each group that holds pools or a service's members: by name, or by id if it is in another subscription."
   type        = map(string)
 
   validation {

@@ -9,7 +9,7 @@ param name string
 @description('A region that offers Flex Consumption. Pools can be in any region.')
 param location string
 
-@description('The role for each group that holds pools: by name, or by id if it is in another subscription.')
+@description('The role for each group that holds pools or a service\'s members: by name, or by id if it is in another subscription.')
 param resourceGroups { *: 'observe' | 'operate' }
 
 @description('Object ids of those who may change fleet.yaml, read state and send requests. Whoever deploys must be among them.')

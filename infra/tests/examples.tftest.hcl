@@ -34,6 +34,38 @@ run "scale-sets" {
   }
 }
 
+run "service" {
+  command = plan
+
+  module {
+    source = "./examples/service"
+  }
+
+  override_resource {
+    target          = azurerm_linux_virtual_machine_scale_set.member["spot-1"]
+    override_during = plan
+    values          = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Compute/virtualMachineScaleSets/shop-spot-1" }
+  }
+
+  override_resource {
+    target          = azurerm_linux_virtual_machine_scale_set.member["spot-2"]
+    override_during = plan
+    values          = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Compute/virtualMachineScaleSets/shop-spot-2" }
+  }
+
+  override_resource {
+    target          = azurerm_linux_virtual_machine_scale_set.member["spot-3"]
+    override_during = plan
+    values          = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Compute/virtualMachineScaleSets/shop-spot-3" }
+  }
+
+  override_resource {
+    target          = azurerm_linux_virtual_machine_scale_set.member["regular"]
+    override_during = plan
+    values          = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Compute/virtualMachineScaleSets/shop-regular" }
+  }
+}
+
 run "aks" {
   command = plan
 

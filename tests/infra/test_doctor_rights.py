@@ -2,8 +2,9 @@
 
 from fleetwarden.engine.doctor.permissions import needs_of
 from fleetwarden.model.kinds import kind_of
+from fleetwarden.model.permissions import Need
 from fleetwarden.model.policy import Policy
-from fleetwarden.model.pool_permissions import Layout
+from fleetwarden.model.pool_permissions import QUOTA_READS, Layout
 from fleetwarden.model.pool_resource import parse_pool
 from tests.infra.rights import ROLES, matches
 from tests.infra.test_roles import QUEUES, UNUSED
@@ -19,11 +20,12 @@ POOLS = [
 
 
 def every_need():
+    yield Need("monitor", "/subscriptions/sub-1", QUOTA_READS)
     for pool in POOLS:
         own = [{"metric": name, "target": 1} for name in kind_of(parse_pool(pool)).measures]
         policy = Policy(
             resource=pool,
-            instances={"min": 1, "max": 2},
+            instances={"min": 1, "max": 2, "warm": 1},
             signals=[*own, CPU, *({"queue": queue, "target": 1} for queue in QUEUES)],
             health={"probe": "tcp://{ip}:80"},
             repair={"steps": kind_of(parse_pool(pool)).steps},

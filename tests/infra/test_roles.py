@@ -7,7 +7,9 @@ import pytest
 
 from fleetwarden.cloud.pools import driver_for
 from fleetwarden.cloud.pools.driver import Driver
+from fleetwarden.engine.doctor import check_pools
 from fleetwarden.model.kinds import KINDS, kind_of
+from fleetwarden.model.pool_permissions import QUOTA_READS
 from fleetwarden.model.pool_resource import parse_pool
 from tests.aks_rig import withhold_kubeconfig
 from tests.contract.agent_pool import AgentPool
@@ -17,6 +19,7 @@ from tests.contract.scale_set import ScaleSet
 from tests.contract.vms import PlainVms
 from tests.infra.rights import ROLES, UnknownRoute, denied, matches, needs
 from tests.rig import CPU, GROUP, MINUTE, resource, scale_set_id
+from tests.service_rig import SPOT, Shop
 
 SIZE = 4
 WORKSPACE = "11111111-2222-3333-4444-555555555555"
@@ -63,6 +66,8 @@ class Fleet:
                 scale_in={"after": "1m"},
                 repair={"grace": "2m", "unhealthy_for": "1m", "steps": list(each.steps)},
             )
+        for name in "ScaleSet", "Flexible":
+            rig.configure(name, instances={"min": 2, "max": 8, "warm": 1})
         self._add_signals()
         self._add_health()
 
@@ -104,6 +109,9 @@ class Fleet:
         await self.settle()
         for name in self.pools:
             await self.rig.ask("scale", name, instances=SIZE - 1)
+        await self.settle()
+        for name in "ScaleSet", "Flexible":  # Each starts the VM that it kept warm.
+            await self.rig.ask("scale", name, instances=SIZE)
         await self.settle()
         # Without Kubernetes, an agent pool shrinks by another call.
         withhold_kubeconfig(self.rig)
@@ -157,7 +165,7 @@ async def test_active_mode_needs_the_operate_role_all_of_it_and_no_more(rig, unu
     assert reimage[1].endswith("scalesets/reimage/action")
     assert ROLES["flexible"].allows(reimage[1])
     needed.remove(reimage)
-    assert unneeded("operate", needed) | unneeded("monitor", needed) == UNUSED
+    assert unneeded("operate", needed) | unneeded("monitor", needed) == {*UNUSED, *QUOTA_READS}
 
     # Without any one of its lines, the role would fail this test.
     operate = ROLES["operate"]
@@ -166,6 +174,24 @@ async def test_active_mode_needs_the_operate_role_all_of_it_and_no_more(rig, unu
         lacking = ROLES | {"operate": replace(operate, actions=rest)}
         # A node type's reads are under its wildcard too.
         assert denied(needed, "operate", GROUP.lower(), lacking) or matches(action, rest)
+
+
+@pytest.mark.parametrize("flexible", [False, True], ids=["uniform", "flexible"])
+async def test_a_service_and_doctors_read_of_its_quota_need_no_other_role(rig, flexible):
+    mode, keys = {"flexible": flexible}, {"regular": {"instances": {"warm": 1}}}
+    shop = Shop(rig, {"spot": (0, SPOT | mode), "regular": (2, mode)}, keys=keys)
+    await shop.until(lambda: shop.sizes == {"spot": 2, "regular": 0}, within=30)
+    await check_pools(rig.engine.context, await rig.engine.source.current(), ["shop"])
+    await shop.run(3)
+    shop["spot"].set_room(0)
+    await shop.until(lambda: shop.serving == {"spot": 0, "regular": 2}, within=10)
+
+    # Whoever runs doctor reads the rights, not the app.
+    calls = (each for each in rig.azure.calls if "Microsoft.Authorization" not in each.path)
+    needed = {need for each in calls for need in needs(each, GROUP.lower())}
+    assert denied(needed, "operate", GROUP.lower()) == set()
+    for action in *QUOTA_READS, "*/deallocate/action", "*/start/action":
+        assert any(matches(each, [action]) for _, each in needed), action
 
 
 def unneeded(role, needed):

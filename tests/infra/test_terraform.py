@@ -6,13 +6,14 @@ import re
 import pytest
 
 from fleetwarden.config.fleet_file import parse_fleet
+from fleetwarden.engine.doctor import check_pools
 from fleetwarden.model.kinds import KINDS, kind_of
 from fleetwarden.model.settings import BUS, Settings
 from tests.infra.rights import ROLES
 from tests.infra.templates import Deployment
 from tests.parts import terraform
 from tests.parts.install import ROOT
-from tests.rig import scale_set_id
+from tests.rig import MINUTE, load, scale_set_id
 
 LOG_ALERT = "azurerm_monitor_scheduled_query_rules_alert_v2"
 METRIC_ALERT = "azurerm_monitor_metric_alert"
@@ -198,6 +199,38 @@ def test_the_examples_attach_every_kind_of_pool(planned):
         for pool in parse_fleet(blob["source_content"], example).pools.values()
     ]
     assert {kind_of(pool.resource).title for pool in pools} == {k.title for k in KINDS.values()}
+
+
+async def test_doctor_finds_no_fault_in_the_service_example(planned, rig):
+    """Its scale sets, as planned, are set up in the simulator."""
+    members = planned("service", "azurerm_linux_virtual_machine_scale_set")
+    for each in members:
+        (address,) = each["network_interface"][0]["ip_configuration"]
+        rig.azure.add_scale_set(
+            each["id"],
+            each["instances"],
+            demand=load(each["instances"] - 0.2),
+            zones=each["zones"],
+            spot=each["eviction_policy"],
+            backend_pools=address["load_balancer_backend_address_pool_ids"],
+            health_extension=any("Health" in one["type"] for one in each["extension"]),
+            terminate_notice=10 * MINUTE if each.get("termination_notification") else None,
+        )
+    (blob,) = planned("service", "azurerm_storage_blob")
+    rig.config.write_text(blob["source_content"].replace("mode: observe", "mode: active"))
+    engine = await rig.worker(acts=False)
+    fleet = await engine.source.current()
+    assert fleet.pools.keys() == fleet.services.keys() == {"shop"}
+    report = await check_pools(engine.context, fleet, fleet.pools)
+    # No agent runs in the simulator, and Spot never has terminate notices.
+    found = {each.code for each in report.pools["shop"].findings}
+    assert found == {"agent_unheard", "terminate_impossible"}
+
+    grants = [each for each in planned("service", ASSIGNMENT) if isinstance(each["index"], str)]
+    needed = [(role, each["id"]) for each in members for role in ("operate", "events", "monitor")]
+    for role, path in *needed, ("join", address["load_balancer_backend_address_pool_ids"][0]):
+        scopes = (each["scope"] for each in grants if each["index"].startswith(f"{role} "))
+        assert any(path.startswith(f"{scope}/") for scope in scopes), (role, path)
 
 
 def test_no_example_takes_the_size_back():

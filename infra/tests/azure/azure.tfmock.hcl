@@ -114,3 +114,24 @@ mock_resource "azurerm_network_interface" {
     id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Network/networkInterfaces/worker"
   }
 }
+
+mock_resource "azurerm_lb" {
+  override_during = plan
+  defaults = {
+    id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Network/loadBalancers/shop"
+  }
+}
+
+mock_resource "azurerm_lb_backend_address_pool" {
+  override_during = plan
+  defaults = {
+    id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Network/loadBalancers/shop/backendAddressPools/web"
+  }
+}
+
+mock_resource "azurerm_lb_probe" {
+  override_during = plan
+  defaults = {
+    id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/warden-pools/providers/Microsoft.Network/loadBalancers/shop/probes/web"
+  }
+}
