@@ -6,7 +6,7 @@ import pytest
 
 from fleetwarden.cli import make_app
 from fleetwarden.model.base import ConfigError
-from tests.rig import MINUTE, START
+from tests.rig import CPU, MINUTE, START, scale_set_id
 
 TRACE = "time,rps\n" + "".join(
     f"{START + n * MINUTE},{'' if n == 99 else 600}\n" for n in range(181)
@@ -106,3 +106,25 @@ async def test_a_live_pool_is_replayed_from_its_metrics(rig, cli):
 def test_other_commands_start_without_jinja():
     check = "import sys, fleetwarden.cli.backtest.command; sys.exit('jinja2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_a_pools_price_gives_the_monthly_cost_and_the_saving(backtest, tmp_path):
+    pool = {"resource": scale_set_id(), "instances": {"min": 2, "max": 40}, "price": 0.5}
+    (tmp_path / "fleet.yaml").write_text(json.dumps({"pools": {"web": pool | {"signals": [CPU]}}}))
+    flags = "t.csv", "--pool", "web", "--per-instance", 100, "--fixed", 20
+    own = json.loads(backtest(*flags, "--json"))["contenders"][0]
+    assert (own["cost"], own["monthly_cost"], own["saving"]) == (10, 3650, 10)
+    said = "Your policy: 7,300.00 a month; in the scored time, 20.00 (50%) less than the fixed size"
+    assert said in backtest(*flags, "--price", 1)
+    assert said in (tmp_path / "backtest.html").read_text()
+
+
+def test_a_service_is_replayed_on_a_trace_and_not_from_azure(backtest, tmp_path):
+    members = {name: {"resource": scale_set_id(name)} for name in "ab"}
+    shop = {"members": members, "instances": {"min": 2, "max": 40}, "signals": [CPU]}
+    (tmp_path / "fleet.yaml").write_text(json.dumps({"services": {"shop": shop}}))
+    result = json.loads(backtest("t.csv", "--pool", "shop", "--per-instance", 100, "--json"))
+    assert (result["contenders"][0]["name"], result["contenders"][0]["vm_hours"]) == ("policy", 20)
+    assert "an instance here is one weight" in result["notes"][0]
+    with pytest.raises(ConfigError, match="give a CSV of its demand"):
+        backtest("--pool", "shop")

@@ -31,7 +31,7 @@ async def test_every_call_of_the_engine_is_seen(rig, conformance):
     await rig.run(6)
     conformance.assert_clean("VirtualMachineScaleSets.begin_update")
     assert "a storage queue's metadata" in conformance.exceptions
-    undefined = rig.calls("/shop/orders") + rig.calls("/operations/")
+    undefined = rig.calls("/shop/orders") + rig.calls("/operations/") + rig.calls("/prices")
     assert conformance.requests.total() == len(rig.azure.calls) - len(undefined)
 
 

@@ -67,6 +67,8 @@ def needs(call, group):
     method, path = call.method, call.path.lower()
     if call.status == 501:
         raise UnknownRoute(f"the simulator does not answer {method} {call.path}")
+    if path == "/api/retail/prices":
+        return set()  # It takes no token.
     if arm := ARM.fullmatch(path):
         return {(arm[1], action) for action in arm_actions(call, arm[2], arm[3].split("/"))}
     if batch := re.fullmatch(r"(/subscriptions/[^/]+)/metrics:getbatch", path):

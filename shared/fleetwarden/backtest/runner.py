@@ -8,10 +8,10 @@ from functools import cache
 from fleetwarden.backtest.controllers import PolicyController, Scaler
 from fleetwarden.backtest.parameters import Options, Parameters, resolve_parameters, widest_limits
 from fleetwarden.backtest.pool_model import Controller, Run
-from fleetwarden.backtest.scoring import Scorer, gaps
+from fleetwarden.backtest.scoring import Scorer, gaps, with_saving
 from fleetwarden.decide.sizing.forecast.forecaster import READY_AFTER
 from fleetwarden.model.backtest import Backtest, Name, Timelines, Trace
-from fleetwarden.model.policy import Limits, Policy, disruption_budget
+from fleetwarden.model.policy import Limits, Policy, Service, disruption_budget
 from fleetwarden.model.units import MINUTE, show_duration, show_share
 
 CURVE_SHORTFALLS = (0.0001, 0.001, 0.01)
@@ -46,7 +46,9 @@ class Runner:
 
     def run(self, progress: Progress = iter) -> tuple[Backtest, Timelines]:
         params, model, share = self._params, self._params.model, self._params.target / 100
-        scorer = Scorer(model.busy, params.first_scored, params.target, self._options.price)
+        policy = self._options.policy
+        price = self._options.price or (policy.price if policy else None)
+        scorer = Scorer(model.busy, params.first_scored, params.target, price)
         first_size = math.ceil((model.busy[0] or 0) / share)
         runs: dict[Name, Run] = {}
         contenders, curve = [], []
@@ -84,9 +86,9 @@ class Runner:
             maximum=params.limits.max,
             boot=model.boot,
             lag=model.lag,
-            price=self._options.price,
-            contenders=tuple(contenders),
-            curve=tuple(curve),
+            price=price,
+            contenders=tuple(with_saving(each, contenders[-1]) for each in contenders),
+            curve=tuple(with_saving(each, contenders[-1]) for each in curve),
             notes=(*self._caveats, *_general_caveats(params, scorer), *params.notes, *notes),
         )
         return result, Timelines(
@@ -146,6 +148,11 @@ def _general_caveats(params: Parameters, scorer: Scorer) -> Iterator[str]:
 
 def _policy_caveats(label: str, policy: Policy, params: Parameters) -> Iterator[str]:
     missing, limits = ", ".join(params.metric.left_out(policy)), widest_limits(policy)
+    if isinstance(policy, Service):
+        yield (
+            "Only the service's sizing is replayed, so an instance here is one weight, also for "
+            "--price. Its members, Spot and evictions are not."
+        )
     if not params.metric.can_replay(policy):
         yield f"{label}: not replayed. The trace cannot stand for {missing}."
         return

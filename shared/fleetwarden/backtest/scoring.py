@@ -6,6 +6,7 @@ from itertools import groupby
 
 from fleetwarden.backtest.pool_model import PoolModel, Run
 from fleetwarden.model.backtest import Gap, Name, Score
+from fleetwarden.model.cost import HOURS_A_MONTH
 from fleetwarden.model.units import MINUTE
 
 
@@ -27,12 +28,13 @@ class Scorer:
     def score(self, name: Name, label: str, run: Run) -> Score:
         sizes = [run.sizes[minute] for minute in self._minutes]
         serving = [run.serving[minute] for minute in self._minutes]
-        hours = sum(sizes) / 60
+        hours, monthly_hours = sum(sizes) / 60, HOURS_A_MONTH * sum(sizes) / len(sizes)
         return Score(
             name=name,
             label=label,
             vm_hours=round(hours, 2),
             cost=None if self._price is None else round(hours * self._price, 2),
+            monthly_cost=None if self._price is None else round(monthly_hours * self._price, 2),
             above_target=self._beyond(serving, self._share),
             unserved=self._beyond(serving, 1),
             actions=sum(run.sizes[at] != run.sizes[at - 1] for at in self._minutes if at),
@@ -51,6 +53,12 @@ class Scorer:
         pairs = zip(self._busy, serving, strict=True)
         excess = sum(demand - count * share for demand, count in pairs if demand > count * share)
         return round(excess / self._total, 9)
+
+
+def with_saving(score: Score, fixed: Score) -> Score:
+    if score.cost is None or fixed.cost is None:
+        return score
+    return score.but(saving=round(fixed.cost - score.cost, 2))
 
 
 def gaps(model: PoolModel) -> Iterator[Gap]:

@@ -21,6 +21,8 @@ class Cloud:
     metrics: str
     logs: str
     queues: str
+    prices: str | None = None
+    """Only the public cloud has the Retail Prices API."""
 
 
 CLOUDS = {
@@ -30,6 +32,7 @@ CLOUDS = {
         metrics="metrics.monitor.azure.com",
         logs="api.loganalytics.io",
         queues="queue.core.windows.net",
+        prices="prices.azure.com",
     ),
     "AzureUSGovernment": Cloud(
         authority="login.microsoftonline.us",

@@ -7,6 +7,7 @@ from datetime import datetime
 from fleetwarden.cloud.access import Azure
 from fleetwarden.cloud.network import Network
 from fleetwarden.engine.agents import AgentWatch
+from fleetwarden.engine.prices import Prices
 from fleetwarden.model.state import Overrides
 from fleetwarden.store.documents import Store
 
@@ -20,6 +21,7 @@ class Context:
     network: Network
     clock: Clock
     agents: AgentWatch
+    prices: Prices
     acts: bool
     """False for `plan` and other commands that must change nothing."""
     keeps_keys: bool = False

@@ -88,6 +88,8 @@ class Engine:
             report = await self._reply(envelope, message, report, concerned)
         await self._prune_journal(fleet)
         self.telemetry.log_heartbeat(pools, time.monotonic() - stopwatch)
+        if self.context.acts:
+            await self.context.prices.refresh()
         return FleetReport(at=started, pools=pools, message=report)
 
     async def handle(self, envelope: Envelope) -> RequestReport | None:

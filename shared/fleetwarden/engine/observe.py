@@ -139,6 +139,9 @@ class Observer:
             raise
         except CloudError as error:
             return error.failure
+        # A Spot pool with its own price still needs the regular one, to tell what it saves.
+        if policy.price is None or snapshot.evictable:
+            snapshot = replace(snapshot, price=context.prices.of(snapshot))
         azure, network = context.azure, context.network
         return await probe_pool(azure, network, policy.health, snapshot, context.clock())
 

@@ -12,6 +12,7 @@ from fleetwarden.cloud.throttling.pacer import Paced
 from fleetwarden.decide import Decision
 from fleetwarden.decide.pool import operations
 from fleetwarden.engine.context import Context
+from fleetwarden.engine.cost import account
 from fleetwarden.engine.execute import Executor, Outcome
 from fleetwarden.engine.journal import JournalWriter
 from fleetwarden.engine.observe import Observation, Observer
@@ -87,8 +88,10 @@ class Reconciler:
         if acts and decision.actions and (latest := await self._context.sync_fleet()) != pauses:
             decision, given = await self._decide(seen, latest)
         report, now = await self._with_own_reasons(given.decided, decision), given.decided.at
+        spending, cost = account(self.policy, decision, seen.state.spending, now)
+        report = report.but(cost=cost)
         moment = decision.moment or Moment(minute_of(now))
-        state = with_moment(decision.state.but(last=report), moment)
+        state = with_moment(decision.state.but(last=report, spending=spending), moment)
         state, recorded = self._record(state, decision, now) if acts else (state, {})
         await self._document.keep_expired(seen.state, state, now)
         await self._document.save(state, seen.version)

@@ -8,6 +8,7 @@ from datetime import datetime
 from fleetwarden.decide import Decision
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.service.markets import price_of
 from fleetwarden.model.policy import Policy, Service
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import MemberReport, PoolReport
@@ -42,13 +43,17 @@ def describe(name: str, policy: Policy, decision: Decision, now: datetime) -> Po
 
 
 def _members(service: Service, decision: Decision) -> dict[str, MemberReport]:
-    members = {name: MemberReport(weight=each.weight) for name, each in service.members.items()}
+    members = {
+        name: MemberReport(weight=each.weight, price=each.price)
+        for name, each in service.members.items()
+    }
     return members | {
         name: members[name].but(
             spot=part.pool.snapshot.evictable,
             size=part.pool.ledger.size,
             wanted=part.wanted,
             counts=_by_phase([part.pool]),
+            price=price_of(part.pool),
         )
         for name, part in decision.members.items()
         if part.pool

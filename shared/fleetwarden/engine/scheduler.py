@@ -79,6 +79,7 @@ async def reconcile_pools(
     """Skips the pools that have been decided since `due`."""
     azure, pauses = context.azure, await context.sync_fleet()
     await context.agents.find_pools(context.clock())
+    await context.prices.load()
     shared, warm_starts = SharedReads(), WarmStarts(azure)
     by_subscription: dict[str, list[Reconciler]] = defaultdict(list)
     for name, policy in sorted(pools.items(), key=lambda pool: pool[1].resource.key):
@@ -298,3 +299,4 @@ class BatchWorker:
         if reports:
             await self._telemetry.publish(fleet, reports)
             self._telemetry.log_heartbeat(reports, time.monotonic() - stopwatch, batch=batch.number)
+            await self._context.prices.refresh()

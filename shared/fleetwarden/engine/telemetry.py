@@ -11,6 +11,7 @@ from fleetwarden.cloud.webhook import Webhook
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.notifier import Notifier
 from fleetwarden.model.base import ConfigError
+from fleetwarden.model.cost import Amounts, Cost, FleetCost
 from fleetwarden.model.policy import Fleet
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.settings import Settings
@@ -46,6 +47,8 @@ class Telemetry:
         """After any pools were reconciled, by the timer or for a message."""
         if self._metrics:
             self._metrics.measure(reports.values())
+            if reports.keys() >= fleet.pools.keys():  # A batch's sum is not the fleet's.
+                self._metrics.measure_fleet(reports)
         if self._notifier:
             await self._notifier.publish(fleet, reports)
 
@@ -106,6 +109,12 @@ class Metrics:
         self._failed = meter.create_gauge("fleetwarden.pool.failed")
         self._actions = meter.create_counter("fleetwarden.pool.actions")
         self._duration = meter.create_histogram("fleetwarden.pass.duration", unit="s")
+        self._money = {
+            (of, amount, span): meter.create_gauge(f"fleetwarden.{of}.{amount}.{span}")
+            for of in ("pool", "fleet")
+            for amount in Amounts.model_fields
+            for span in ("so_far", "monthly")
+        }
 
     def measure(self, reports: Iterable[PoolReport]) -> None:
         """What is unknown gets no point, so that a chart shows a gap and not a zero."""
@@ -121,6 +130,20 @@ class Metrics:
                     self._instances.set(report.counts.get(phase, 0), pool | {"phase": phase.value})
             for action in report.actions:
                 self._actions.add(1, pool | {"action": action.kind})
+            if report.cost:
+                self._measure_cost("pool", report.cost, pool)
+
+    def measure_fleet(self, reports: Mapping[str, PoolReport]) -> None:
+        """Not while a pool cannot be read: a total that lacks it would show a false dip."""
+        rates = (r.cost.monthly.cost if r.cost else r.size for r in reports.values())
+        if None not in rates:
+            cost = FleetCost.of({name: report.cost for name, report in reports.items()})
+            self._measure_cost("fleet", cost, {})
 
     def time_pass(self, seconds: float) -> None:
         self._duration.record(seconds)
+
+    def _measure_cost(self, of: str, cost: Cost, dimensions: Mapping[str, str]) -> None:
+        for span, amounts in ("so_far", cost.so_far), ("monthly", cost.monthly):
+            for name, amount in amounts.known.items():
+                self._money[of, name, span].set(amount, dimensions)

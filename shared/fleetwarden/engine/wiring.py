@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from fleetwarden.cloud.access import Azure
 from fleetwarden.cloud.clouds import Identity, make_identity
 from fleetwarden.cloud.network import Network
+from fleetwarden.cloud.prices import retail_prices
 from fleetwarden.cloud.throttling.retry_after import RetryDeadlines
 from fleetwarden.config.fleet_file import MAX_BYTES
 from fleetwarden.config.text import read_file
@@ -20,6 +21,7 @@ from fleetwarden.engine.context import Clock, Context
 from fleetwarden.engine.engine import Engine
 from fleetwarden.engine.fleet_source import FleetSource
 from fleetwarden.engine.messages.outbox import Queues
+from fleetwarden.engine.prices import Prices
 from fleetwarden.engine.telemetry import Telemetry
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.settings import BUS, Settings
@@ -73,8 +75,16 @@ async def open_engine(
 
         last_good = store.config if keeps_last_good else None
         source = FleetSource(shown(settings.config), fetch, last_good)
+        prices = Prices(retail_prices(settings), store.prices, clock)
         context = Context(
-            store, azure, network, clock, AgentWatch(store), acts, keeps_keys=keeps_last_good
+            store,
+            azure,
+            network,
+            clock,
+            AgentWatch(store),
+            prices,
+            acts,
+            keeps_keys=keeps_last_good,
         )
         yield Engine(context, source, Queues(bus, settings), Telemetry(settings, context, stack))
 

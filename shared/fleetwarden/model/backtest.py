@@ -28,7 +28,9 @@ class Score(Value):
     label: str
     vm_hours: float
     cost: float | None
-    """Only with a price."""
+    monthly_cost: float | None = None
+    saving: float | None = None
+    """In the scored time, against the fixed size. These three only with a price."""
     above_target: float
     """The share of demand beyond what the serving instances carry at the target."""
     unserved: float

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fleetwarden.model.action import Action
 from fleetwarden.model.base import Value
-from fleetwarden.model.cost import Cost
+from fleetwarden.model.cost import Cost, FleetCost
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.request import Request, Verdict
@@ -22,6 +22,8 @@ class MemberReport(Value):
     size: int | None = None
     wanted: int | None = None
     counts: dict[Phase, int] = Field(default_factory=dict)
+    price: float | None = None
+    """Of one VM for an hour."""
 
 
 class PoolReport(Value):
@@ -44,6 +46,7 @@ class PoolReport(Value):
     members: dict[str, MemberReport] = Field(default_factory=dict)
     """Of a service, whose `size` and `wanted` are in weights and whose `counts` are in VMs."""
     cost: Cost | None = None
+    """None until it has had a price. It is no part of the decision."""
 
     @property
     def alerts(self) -> list[Reason]:
@@ -89,3 +92,5 @@ class FleetStatus(Value):
     notes: tuple[Reason, ...]
     pools: dict[str, PoolSummary]
     journal: tuple[Entry, ...]
+    cost: FleetCost | None = None
+    """None where one pool was asked for."""

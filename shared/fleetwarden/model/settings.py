@@ -15,6 +15,7 @@ EVENTS_QUEUE = "FLEETWARDEN_EVENTS_QUEUE"
 EVENT_GRID_QUEUE = "FLEETWARDEN_EVENT_GRID_QUEUE"
 BATCHES_QUEUE = "FLEETWARDEN_BATCHES_QUEUE"
 FAN_OUT_ABOVE = "FLEETWARDEN_FAN_OUT_ABOVE"
+LIST_PRICES = "FLEETWARDEN_LIST_PRICES"
 NOTIFY_URL = "FLEETWARDEN_NOTIFY_URL"
 NOTIFY_FORMAT = "FLEETWARDEN_NOTIFY_FORMAT"
 INSIGHTS = "APPLICATIONINSIGHTS_CONNECTION_STRING"
@@ -31,6 +32,7 @@ _VARIABLES = {
     "rejected_queue": "FLEETWARDEN_REJECTED_QUEUE",
     "batches_queue": BATCHES_QUEUE,
     "fan_out_above": FAN_OUT_ABOVE,
+    "list_prices": LIST_PRICES,
     "bus_connection": BUS,
     "bus_namespace": f"{BUS}__fullyQualifiedNamespace",
     "client_id": "AZURE_CLIENT_ID",
@@ -64,6 +66,7 @@ class Settings:
     rejected_queue: str = "fleetwarden-rejected"
     batches_queue: str | None = None
     fan_out_above: str = "200"
+    list_prices: str = "on"
     bus_connection: str | None = field(default=None, repr=False)
     bus_namespace: str | None = None
     client_id: str | None = None
@@ -91,6 +94,8 @@ class Settings:
         ):
             raise ConfigError("the config and state are paths or URLs, not connection strings")
         self._check_queues()
+        if self.list_prices.lower() not in ("on", "off"):
+            raise ConfigError(f"{LIST_PRICES} must be on or off")
         if self.endpoint is None:
             return
         if not is_loopback(self.endpoint):
@@ -113,6 +118,10 @@ class Settings:
             )
         if not re.fullmatch("[0-9]{1,9}", self.fan_out_above):
             raise ConfigError(f"{FAN_OUT_ABOVE} must be a number of pools, such as 200")
+
+    @property
+    def reads_list_prices(self) -> bool:
+        return self.list_prices.lower() == "on"
 
     @property
     def bus_host(self) -> str | None:

@@ -81,6 +81,8 @@ class Instance:
     """It has been told, by us or by someone else, to take no more jobs."""
     spot: bool | None = None
     """None where it is as its pool is."""
+    allocated: bool = True
+    """False where Azure shows that it has no host, and so bills no compute for it."""
     started: datetime | None = None
     """When we started it again, after keeping it warm."""
 

@@ -12,7 +12,7 @@ from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import FleetStatus, PoolSummary
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import MINUTE, show_duration, show_time
-from fleetwarden.report import wording
+from fleetwarden.report import money, wording
 from fleetwarden.report.plots import Scale, Window
 from fleetwarden.report.templating import render, style
 
@@ -74,7 +74,7 @@ def problem(title: str, text: str, links: Links) -> str:
 
 def _render(template: str, links: Links, **values: object) -> str:
     shared = {"words": wording, "time": show_time, "duration": show_duration, "MINUTE": MINUTE}
-    return render(template, style=style("status"), link=links, **shared, **values)
+    return render(template, style=style("status"), link=links, money=money, **shared, **values)
 
 
 def _alerts(pool: PoolSummary) -> list[Reason]:

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
+from fleetwarden.model.cost import Cost
 from fleetwarden.model.explanation import Explanation, Replay, Rerun
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import FleetReport, FleetStatus, PoolReport, RequestReport
 from fleetwarden.model.request import Verdict
 from fleetwarden.model.units import show_time
-from fleetwarden.report import wording
+from fleetwarden.report import money, wording
 
 
 def headline(report: PoolReport, *, planned: bool = False) -> Text:
@@ -40,8 +41,18 @@ def _shadow(would_run: int | None) -> Iterator[Text]:
         yield Text(f"  had it followed us, it would have {would_run}")
 
 
-def decision(report: PoolReport, *, planned: bool = False) -> Iterator[Text]:
+def _members(report: PoolReport) -> Iterator[Text]:
+    for name, member in report.members.items():
+        yield Text.assemble("  member ", (name, "bold"), f": {wording.member(member)}")
+
+
+def _cost(cost: Cost | None) -> Iterator[Text]:
+    yield from (Text(f"  {line}") for line in (money.lines(cost) if cost else ()))
+
+
+def decision(report: PoolReport, *, planned: bool = False, members: bool = True) -> Iterator[Text]:
     yield headline(report, planned=planned)
+    yield from _members(report) if members else ()
     yield from reasons((*report.events, *report.reasons))
 
 
@@ -65,17 +76,34 @@ def status(fleet: FleetStatus) -> Iterator[Text]:
     for name, pool in fleet.pools.items():
         if pool.last:
             yield headline(pool.last).append(f" (as of {show_time(pool.last.at)})", "dim")
+            yield from _members(pool.last)
             yield from reasons((*pool.last.events, *pool.last.reasons))
             yield from _shadow(pool.would_run)
+            yield from _cost(pool.last.cost)
         else:
             yield Text(name, "bold")
         yield from reasons(pool.notes)
+    yield from _fleet_cost(fleet)
     if fleet.journal:
         yield Text("\nJournal", "bold")
     for entry in fleet.journal:
-        first, *rest = decision(entry) if isinstance(entry, PoolReport) else [request(entry)]
+        if isinstance(entry, PoolReport):
+            first, *rest = decision(entry, members=False)
+        else:
+            first, rest = request(entry), []
         yield Text.assemble((f"{show_time(entry.at)} ", "dim"), first)
         yield from rest
+
+
+def _fleet_cost(fleet: FleetStatus) -> Iterator[Text]:
+    """Where one pool was asked for, only what is to be known about its figures."""
+    cost: Cost | None = fleet.cost
+    if cost and fleet.pools:
+        yield Text("\nFleet", "bold")
+        yield from _cost(cost) if cost.since else [Text("  cost: unknown")]
+    else:
+        cost = next((each.last.cost for each in fleet.pools.values() if each.last), None)
+    yield from (Text(f"  {line}", "dim") for line in (money.caveats(cost) if cost else ()))
 
 
 def explanation(found: Explanation) -> Iterator[Text]:
@@ -83,6 +111,7 @@ def explanation(found: Explanation) -> Iterator[Text]:
     if not ((report := found.decision) and found.last_pass):
         return
     yield headline(report).append(f" (as of {show_time(found.last_pass)})", "dim")
+    yield from _members(report)
     yield from _shadow(found.would_run)
     yield Text.assemble(("\nWhy", "bold"), (wording.figures_from(found), "dim"))
     yield from reasons(wording.why(found))

@@ -4,13 +4,29 @@ from datetime import datetime
 
 from fleetwarden.model.explanation import Change, Explanation, Wait
 from fleetwarden.model.reason import Reason
-from fleetwarden.model.report import PoolReport, PoolSummary
+from fleetwarden.model.report import MemberReport, PoolReport, PoolSummary
 from fleetwarden.model.units import floor_time, show_duration, show_time
 
 
 def instance_counts(report: PoolReport) -> str:
     counts = ", ".join(f"{count} {phase}" for phase, count in report.counts.items())
     return "size unknown" if report.size is None else counts or "no instances"
+
+
+def priority(member: MemberReport) -> str:
+    return "unknown" if member.spot is None else "Spot" if member.spot else "regular"
+
+
+def price(member: MemberReport) -> str:
+    return "unknown" if member.price is None else f"{member.price:,.6f}".rstrip("0").rstrip(".")
+
+
+def member(member: MemberReport) -> str:
+    each = "no price" if member.price is None else f"{price(member)} a VM-hour"
+    if member.size is None:
+        return f"weight {member.weight}, {each}; size unknown"
+    wants = "" if member.wanted is None else f", wants {member.wanted}"
+    return f"{priority(member)}, weight {member.weight}, {each}; has {member.size}{wants}"
 
 
 def actions(report: PoolReport) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from fleetwarden.model.base import Value
+from fleetwarden.model.cost import PriceList
 from fleetwarden.model.heartbeat import Heartbeats
 from fleetwarden.model.notification import NotifierState
 from fleetwarden.model.open_drains import OpenDrains
@@ -178,6 +179,7 @@ class Store:
         self.fleet = Document(backend, "fleet.json", FleetState, clock)
         self.config = Document(backend, "config.json", ConfigState, clock)
         self.notifications = Document(backend, "notifications.json", NotifierState, clock)
+        self.prices = Document(backend, "prices.json", PriceList, clock)
         self.journal = Journal(backend)
 
     async def has_pools(self) -> bool:

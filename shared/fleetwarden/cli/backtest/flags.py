@@ -75,7 +75,9 @@ Lag = Annotated[str, _flag("The replay", "DURATION", "How late metrics come.")]
 Unscored = Annotated[
     str | None, _flag("The replay", "DURATION", "Time to learn. Default: a third, at most 7d.")
 ]
-Price = Annotated[str | None, _flag("The replay", "AMOUNT", "Of one instance for an hour.")]
+Price = Annotated[
+    str | None, _flag("The replay", "AMOUNT", "Of one instance for an hour. Default: your price.")
+]
 Report = Annotated[Path, typer.Option(metavar="FILE", help="Where the HTML report goes.")]
 
 

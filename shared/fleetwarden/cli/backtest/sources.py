@@ -25,7 +25,7 @@ from fleetwarden.model.backtest import Trace
 from fleetwarden.model.base import ConfigError, FleetwardenError, one_line
 from fleetwarden.model.capabilities import MetricScope
 from fleetwarden.model.kinds import KINDS
-from fleetwarden.model.policy import Limits, Policy
+from fleetwarden.model.policy import Limits, Policy, Service
 from fleetwarden.model.resource import SCALE_SET, ResourceId
 from fleetwarden.model.units import MINUTE, show_duration
 
@@ -60,6 +60,11 @@ def find_demand(source: str | None, config: Path | None, pool: str | None) -> De
     if name not in pools:
         hint = did_you_mean(name, pools)
         raise ConfigError(f"{quoted(name)} is neither a file nor a pool of {file}{hint}")
+    if isinstance(pools[name], Service):
+        raise ConfigError(
+            f"{quoted(name)} is a service, whose history is not read from Azure: "
+            f"give a CSV of its demand, with --pool {name}"
+        )
     return DemandSource(name, pools[name].resource, pools[name])
 
 

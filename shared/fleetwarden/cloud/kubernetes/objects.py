@@ -12,6 +12,7 @@ from fleetwarden.model.units import MINUTE
 
 POOL_LABEL = "kubernetes.azure.com/agentpool"
 HOST_LABEL, ZONE_LABEL = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+REGION_LABEL = "topology.kubernetes.io/region"
 IMAGE_LABEL = "kubernetes.azure.com/node-image-version"
 OUR_MARK = "fleetwarden/cordoned"
 """The annotation that tells our cordon from anyone else's."""

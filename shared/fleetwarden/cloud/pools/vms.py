@@ -11,12 +11,14 @@ from fleetwarden.cloud.pools.driver import Driver
 from fleetwarden.cloud.pools.scale_set.parsing import (
     API,
     HEALTH_EXTENSIONS,
+    is_spot,
     parse_member,
     parse_region,
 )
 from fleetwarden.cloud.pools.scale_set.reads import with_addresses
 from fleetwarden.model.action import Acknowledge, Member, Remove, Repair, Start
 from fleetwarden.model.capabilities import Capabilities, MetricScope, Removal
+from fleetwarden.model.cost import VmSize
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.pool_resource import MAX_VMS, TaggedVms, VmList
 from fleetwarden.model.repair_policy import Step
@@ -145,6 +147,7 @@ def parse_vms(vms: Mapping[ResourceId, Json], other_pools: Mapping[str, Resource
     text = f"{'; '.join(shared[:5])}. Each is left alone until one of the two lets it go"
     regions = {(each.subscription, parse_region(vm)) for each, vm in vms.items()}
     region = regions.pop()[1] if len(regions) == 1 else ""
+    sizes = {_vm_size(vm) for vm in vms.values()}
     return Snapshot(
         capacity=len(vms),
         instances=tuple(_parse_vm(vm, bool(owners[vm["name"]])) for vm in vms.values()),
@@ -154,7 +157,14 @@ def parse_vms(vms: Mapping[ResourceId, Json], other_pools: Mapping[str, Resource
         metric_home=MetricScope(tuple(vms), region=region),
         health_source=all(map(_reports_health, vms.values())),
         evictable=all(str(vm["properties"].get("priority")) == "Spot" for vm in vms.values()),
+        vm_size=sizes.pop() if len(sizes) == 1 else None,
     )
+
+
+def _vm_size(vm: Json) -> VmSize | None:
+    name = (vm["properties"].get("hardwareProfile") or {}).get("vmSize")
+    disk = (vm["properties"].get("storageProfile") or {}).get("osDisk") or {}
+    return VmSize(str(name), str(disk.get("osType")).lower() == "windows") if name else None
 
 
 def _parse_vm(vm: Json, shared: bool) -> Instance:
@@ -166,7 +176,9 @@ def _parse_vm(vm: Json, shared: bool) -> Instance:
     elif phase is Phase.FAILED and {"powerstate/stopping", "powerstate/stopped"} & {*codes}:
         phase = Phase.STOPPED  # A shutdown leaves an old failure standing, such as an extension's.
     tagged = _tags(vm).get(PROTECTED_TAG, "false").strip().lower() != "false"
-    return replace(instance, phase=phase, protected=shared or tagged)
+    return replace(
+        instance, phase=phase, protected=shared or tagged, spot=is_spot(vm["properties"])
+    )
 
 
 def _other_owner(vm: Json, other_pools: Mapping[str, ResourceId]) -> str | None:

@@ -1,18 +1,20 @@
 """How the fleet stood after its last pass, from the store alone."""
 
 import asyncio
+from collections.abc import Mapping
 from datetime import datetime
 
 from fleetwarden.config.error_text import did_you_mean, first_few, quoted
 from fleetwarden.decide.pool.overrides import describe_term
 from fleetwarden.engine.engine import Engine
 from fleetwarden.model.base import ConfigError
+from fleetwarden.model.cost import FleetCost
 from fleetwarden.model.open_drains import OpenDrains
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import FleetStatus, PoolSummary
 from fleetwarden.model.state import ConfigState, FleetState, PoolState
-from fleetwarden.model.units import MINUTE, MOST_SKEW, is_ahead, show_duration
+from fleetwarden.model.units import HOUR, MINUTE, MOST_SKEW, is_ahead, show_duration, show_time
 from fleetwarden.store.backend import Damaged, StoreError
 from fleetwarden.store.documents import Document, V
 
@@ -51,7 +53,22 @@ async def read_status(engine: Engine, pool: str | None, entries: int) -> FleetSt
         notes=tuple(await fleet_notes(engine)),
         pools=summaries,
         journal=tuple(journal),
+        cost=None if pool else await _fleet_cost(engine, summaries),
     )
+
+
+async def _fleet_cost(engine: Engine, pools: Mapping[str, PoolSummary]) -> FleetCost:
+    cost = FleetCost.of({name: p.last.cost if p.last else None for name, p in pools.items()})
+    try:
+        prices = await engine.context.store.prices.read()
+    except StoreError as error:
+        return cost.but(price_problem=f"Stored list prices cannot be read: {error}.")
+    # A failure that passes have stopped retrying is of a price that no pool needs any more.
+    passes = (each.last.at for each in pools.values() if each.last)
+    if prices.failed is None or max(passes, default=prices.failed) - prices.failed > 2 * HOUR:
+        return cost
+    text = f"List prices could not be read at {show_time(prices.failed)}: {prices.problem}."
+    return cost.but(price_problem=f"{text} Any from before still stand.")
 
 
 async def find_pool(engine: Engine, name: str) -> Policy:

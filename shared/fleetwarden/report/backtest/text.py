@@ -10,6 +10,7 @@ from rich.text import Text
 
 from fleetwarden.model.backtest import Backtest, Score
 from fleetwarden.model.units import MINUTE, show_duration, show_time
+from fleetwarden.report.money import amount
 from fleetwarden.report.plots import log_share
 
 
@@ -50,6 +51,20 @@ def comparisons(result: Backtest) -> Iterator[str]:
         # Target tracking may meet the forecast's curve only at a lower target.
         lower = (each for each in result.curve if each.name == other.name == "target_tracking")
         yield _at_equal_shortfall([other, *lower], runs) or _at_nearest_run(other, runs)
+
+
+def costs(result: Backtest) -> Iterator[str]:
+    """Each contender's monthly rate, and its saving against the fixed size."""
+    fixed = next(each for each in result.contenders if each.name == "fixed")
+    for score in result.contenders:
+        if score.monthly_cost is None or score.saving is None:
+            continue
+        text = f"{score.label}: {amount(score.monthly_cost, None)} a month"
+        if score is not fixed and fixed.cost:
+            change = f"{amount(abs(score.saving), None)} ({abs(score.saving) / fixed.cost:.0%})"
+            than = "less" if score.saving >= 0 else "more"
+            text += f"; in the scored time, {change} {than} than the fixed size"
+        yield f"{text}."
 
 
 def _at_equal_shortfall(others: Sequence[Score], runs: Sequence[Score]) -> str | None:
@@ -104,6 +119,11 @@ def assumptions(result: Backtest) -> Iterator[str]:
         yield f"The first {show_duration(learning)} is for learning, and not scored (--unscored)."
     if result.price is None:
         yield "For costs, give the price of one instance for an hour (--price)."
+    else:
+        yield (
+            f"An instance costs {result.price:g} an hour (--price). Disks, addresses and traffic "
+            "are left out."
+        )
 
 
 def show(console: Console, result: Backtest) -> None:
@@ -115,5 +135,5 @@ def show(console: Console, result: Backtest) -> None:
         table.add_row(*map(Text, (score.label, *figures(score))))
     console.print(Text.assemble((result.source, "bold"), f": {period(result)}"))
     console.print(table, soft_wrap=False)
-    console.print(Text("\n".join([*comparisons(result), ""])))
+    console.print(Text("\n".join([*comparisons(result), *costs(result), ""])))
     console.print(Text("\n- ".join([legend(result) + "\n", *assumptions(result)])))

@@ -259,6 +259,7 @@ class AgentPool:
             "kubernetes.io/arch": "arm64" if self.options.arm else "amd64",
             "kubernetes.io/hostname": name,
             "kubernetes.io/os": "linux",
+            "topology.kubernetes.io/region": self.scale_set.options.location,
         }
         self.nodes[name] = Node(
             name=name,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fleetwarden.cloud.access import Json
 from fleetwarden.cloud.kubernetes.objects import POOL_LABEL, Node
 from fleetwarden.model.base import digest
+from fleetwarden.model.cost import VmSize
 
 MOST_NODES = 1000
 _READ_ONLY = ("eTag", "provisioningState", "currentOrchestratorVersion", "status")
@@ -96,6 +97,13 @@ class AgentPool:
     def fixed(self) -> str | None:
         mixed = len(_sized(self.properties)) > 1
         return "it mixes VM sizes; give each size a pool of its own" if mixed else None
+
+    @property
+    def vm_size(self) -> VmSize | None:
+        """None if it mixes sizes."""
+        sizes = {each.get("vmSize") or each.get("size") for each in _sized(self.properties)}
+        name = sizes.pop() if len(sizes) == 1 else None
+        return VmSize(str(name), self._has_value("osType", "windows")) if name else None
 
     @property
     def model(self) -> str:

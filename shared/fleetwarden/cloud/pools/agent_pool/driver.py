@@ -211,7 +211,7 @@ class AgentPoolDriver(Driver):
         return Snapshot(
             members.capacity,
             members.instances,
-            region="",
+            region=members.region,
             limit=pool.most,
             can=can,
             busy=pool.busy,
@@ -226,6 +226,7 @@ class AgentPoolDriver(Driver):
             removal_limit=None if pool.parks else DRAINS_AT_ONCE,
             health_source=True,
             evictable=pool.is_spot,
+            vm_size=pool.vm_size,
             ownership=Ownership(rival=pool.rival),
             events=tuple(members.preemptions(self._resource)),
         )

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from functools import cached_property
 
 from fleetwarden.cloud.access import Json
-from fleetwarden.cloud.kubernetes.objects import Node
+from fleetwarden.cloud.kubernetes.objects import REGION_LABEL, Node
 from fleetwarden.cloud.pools.agent_pool.document import AgentPool
 from fleetwarden.model.base import digest
 from fleetwarden.model.event import EventStatus, EventType, VmEvent
@@ -69,6 +69,12 @@ class Members:
         listed = {instance.uid for instance in self.instances}
         nodes = (node for node in self.nodes.values() if node.ready or node.name in listed)
         return [node for node in nodes if not node.is_shut_down]
+
+    @property
+    def region(self) -> str:
+        """From a node's label, since neither the pool nor its machines say. Empty with no node."""
+        nodes = self.nodes.values() if isinstance(self.nodes, Mapping) else ()
+        return next(filter(None, (node.labels.get(REGION_LABEL) for node in nodes)), "")
 
     @property
     def unmatched(self) -> list[str]:

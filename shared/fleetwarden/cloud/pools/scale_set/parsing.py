@@ -228,9 +228,17 @@ def parse_member(member: Json, flexible: bool) -> Instance:
         updating="updating" in provisioning,
         failed="failed" in provisioning,
         never_started="creating" in provisioning or (os_failed and power in (None, "starting")),
+        allocated=_is_allocated(provisioning, power),
         # A plain VM's record has no place for the protection flags.
         protected=None if flexible else is_protected(member),
     )
+
+
+def _is_allocated(provisioning: set[str], power: str | None) -> bool:
+    """With no power state, one that is being created or has failed never got a host."""
+    if power is None:
+        return not provisioning & {"creating", "failed"}
+    return _BY_POWER.get(power) is not Phase.DEALLOCATED
 
 
 def _phase(provisioning: set[str], power: str | None) -> Phase:
