@@ -10,7 +10,7 @@ from fleetwarden.store import journal
 from tests.rig import MINUTE, START, load
 
 NOT_WAITS = {
-    *("shortage", "zone_outage_ended"),
+    *("evicted", "fallback", "not_warm", "shortage", "warm", "zone_outage_ended"),
     *("acknowledged", "azure_repairs_suspended", "bad_config", "bounds", "bounds_only"),
     *("cancel_unanswered", "deallocated", "default_size", "disabled_by_others", "drain_left"),
     *("drain_refused", "drain_timed_out", "error", "fixed_size", "forecast", "forecast_learning"),
