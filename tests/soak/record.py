@@ -14,6 +14,8 @@ LONGEST_BOOT = 20 * MINUTE
 """A schedule is taken on one learned boot time ahead, which stalled operations lengthen."""
 ON_TRIAL_FOR = 3 * MINUTE
 """From a new instance's coming up unhealthy until that can be held against it."""
+IN_GRACE_FOR = 4 * MINUTE
+"""From a new instance's start until it must count as having been in service."""
 
 
 class Moment(NamedTuple):
@@ -82,6 +84,7 @@ class Record:
         self.on_hearsay = set()  # drained for a removal that no read bears out
         self.asks, self.rival_wrote, self.may_be_paused_until = [], None, START
         self.worked = set()  # those that have worked while the pool could be read
+        self.was_well = set()  # those of them that read healthy too
         self.spared = set()  # those that a zone's outage, plain to see, has cut off
         self.failed_zone = None  # the last whose outage was plain to see
         self.trial = None  # the last that we took in this mass failure, and when
@@ -147,10 +150,12 @@ class Record:
         """Launches are failing from one that fails until a later one is seen to work."""
         now = self.pool.azure.now
         for uid, each in members.items():
-            # A new one may have to work through two passes to be seen to.
-            is_new = now - self._started.get(uid, START - IN_FLIGHT) < IN_FLIGHT
+            if self.is_hindered and uid in self._started.keys() - self.worked:
+                self._started[uid] = now  # Its grace may run from when it is first seen.
+            is_new = now - self._started.get(uid, START - IN_GRACE_FOR) < IN_GRACE_FOR
             if each.works and not (self.is_hindered or is_new):
                 self.worked.add(uid)
+                self.was_well |= set() if each.ill else {uid}
             if each.coming:
                 self._came[uid] = self._started[uid] = now
             elif uid in self._came and is_well(each):

@@ -345,9 +345,13 @@ def mass_failure(write):
     if not (write.unasked or write.lowered):
         return None
     past = write.record.knowable(4 * MINUTE)[1:]
-    ill = sum(
-        always(past, uid, lambda m: m.ill and not is_halted(m)) for uid in write.record.worked
+    # One that never read healthy, and no longer works, passes for a failed launch.
+    served = (
+        uid
+        for uid in write.record.worked
+        if uid in write.record.was_well or always(past, uid, lambda m: m.works)
     )
+    ill = sum(always(past, uid, lambda m: m.ill and not is_halted(m)) for uid in served)
     if not is_mass(ill, size := max(map(allocated, past))):
         return None
     may_act = write.is_trial_due and (write.trial_has_healed or _is_a_trial(write))

@@ -20,6 +20,8 @@ class Minute(NamedTuple):
     lag: timedelta
     needs: int
     """What measured demand, the minimum or a request needs."""
+    needs_soon: int
+    """With the minimum of a schedule that is about to start."""
     owed: int
     """As much of that as the pool must grow to."""
     working: int
@@ -103,6 +105,7 @@ class Service:
             at=now.at,
             lag=now.lag,
             needs=max(measured, now.floor, now.least),
+            needs_soon=max(measured, now.floor, now.least_soon),
             owed=owed,
             working=working,
             supply=supply,
@@ -161,6 +164,9 @@ class Service:
         if minute.working + bool(has_risen) >= self._short_of:
             self._shortage, self._short_of = [], minute.needs
         if minute.working < minute.needs:
+            earlier = [] if self._shortage else self._minutes[-GROWS_WITHIN // MINUTE :]
+            ahead = (m.needs_soon for m in earlier if m.needs <= m.working < m.needs_soon)
+            self._short_of = min([self._short_of, *ahead])
             self._shortage.append(minute)
 
     def _untold(self):

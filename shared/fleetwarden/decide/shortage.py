@@ -5,7 +5,6 @@ from datetime import datetime
 
 from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
-from fleetwarden.decide.pool.workload import FRESH_FOR
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.sizing_state import Shortage
@@ -53,7 +52,7 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
 def _began(pool: PoolStatus) -> datetime:
     """The metrics take minutes to show that an instance stopped working when it fell ill."""
     ill = (each.record.since for each in pool.instances if each.uid not in pool.workload.working)
-    return min((at for at in ill if at and pool.now - at <= FRESH_FOR), default=pool.now)
+    return min((at for at in ill if at and pool.now - at <= FOLLOWS_WITHIN), default=pool.now)
 
 
 def describe(

@@ -9,6 +9,7 @@ from datetime import datetime
 from fleetwarden.decide.pool.operations import busy_instances, removals
 from fleetwarden.model.capabilities import Removal
 from fleetwarden.model.instance_state import DrainStage
+from fleetwarden.model.pool_resource import MAX_VMS
 from fleetwarden.model.snapshot import Health, Instance, Phase, Remark, Snapshot
 from fleetwarden.model.state import PoolState
 
@@ -41,7 +42,10 @@ def _protect_stopped(
     A VM's age runs from its last start, and so do its grace and its warm-up.
     """
     deallocating, ours = removals(state), busy_instances(state, now)
-    running_since, theirs = {}, set()
+    # One that a list leaves out must not pass for new when it is back.
+    listed = {each.uid for each in snapshot.instances}
+    unlisted = [each for each in state.running_since.items() if each[0] not in listed]
+    running_since, theirs = dict(unlisted[-MAX_VMS:]), set()
     for each in snapshot.instances:
         since = state.running_since.get(each.uid)
         our_failure = each.failed and state.record(each.uid).tried is not None

@@ -176,7 +176,7 @@ def assess(
     starting = (i.uid for i in instances if i.phase in _NOT_AT_WORK)
     return PoolStatus(
         policy,
-        workload.without(snapshot, {*load.idle, *starting}),
+        workload.without(snapshot, set(starting), load.idle),
         note_never_created(state, ledger),
         now,
         instances,

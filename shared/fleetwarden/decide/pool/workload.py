@@ -4,6 +4,7 @@ A pool's average cannot tell: 14 dead VMs that idle beside 6 at 100% read the sa
 under a false alarm. So while any instance is in doubt, the metrics are read for each.
 """
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -133,16 +134,21 @@ def _reporters(
         yield round(coverage.reporters(max(samples))) if coverage and samples else float("inf")
 
 
-def without(snapshot: Snapshot, uids: Collection[str]) -> Snapshot:
-    """With each average taken again, leaving these instances out."""
+def without(snapshot: Snapshot, starting: Collection[str], idle: Collection[str]) -> Snapshot:
+    """With each average taken again without these. An idle one stays in for as long as it worked."""
 
     def again(reading: Reading) -> Reading:
         if not reading.by_instance:
             return reading
         values: dict[datetime, list[float]] = {}
         for uid, points in reading.by_instance.items():
-            for point in () if uid in uids else points:
+            for point in () if uid in starting or uid in idle else points:
                 values.setdefault(point.start, []).append(point.value)
+        usual = {start: fmean(each) for start, each in values.items()}
+        for uid in (uid for uid in idle if uid not in starting):
+            for point in reading.by_instance.get(uid, ()):
+                if point.value > IDLE_SHARE * usual.get(point.start, math.inf):
+                    values[point.start].append(point.value)
         return replace(
             reading,
             points=tuple(
