@@ -12,6 +12,7 @@ from enum import Enum
 from fleetwarden.decide.pool.health import is_mass_failure, one_came_back
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.operations import removals, repairs_under_way
+from fleetwarden.decide.pool.workload import Workload
 from fleetwarden.model.instance_state import Breaker
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
@@ -56,6 +57,7 @@ class Evidence:
     ill: list[InstanceStatus]
     """But for those of a zone that is down, which no trial could heal."""
     present: set[str]
+    working: Collection[str]
     replaces: bool
     """The pool cannot restart an instance, so its trial is a replacement."""
     one_came_up: bool
@@ -82,8 +84,9 @@ class Evidence:
         return lost and bool(self.untried())
 
     def launch_worked(self) -> bool:
-        """The sick ones never came up, and a newer one has, so the probe is sound."""
-        return self.one_came_up and bool(self.ill) and all(i.health.launched for i in self.ill)
+        """The sick ones never came up or did work, and a newer one has: the probe is sound."""
+        failed = all(each.health.launched and each.uid not in self.working for each in self.ill)
+        return self.one_came_up and bool(self.ill) and failed
 
     def canary_is_gone(self) -> bool:
         return self.breaker.canary is not None and self.breaker.canary not in self.present
@@ -145,11 +148,11 @@ def advance(
     state: PoolState,
     instances: Sequence[InstanceStatus],
     one_came_up: bool,
-    idle: Collection[str],
+    load: Workload,
     in_zone_outage: set[str],
     now: datetime,
 ) -> Breaker | None:
-    ill = [each for each in instances if _points_to_the_probe(each, idle)]
+    ill = [each for each in instances if _points_to_the_probe(each, load.idle)]
     present = {
         i.uid for i in snapshot.instances if i.phase not in (Phase.DEALLOCATED, Phase.DELETING)
     }
@@ -164,7 +167,9 @@ def advance(
     )
     replaces, came_back = Step.RESTART not in snapshot.can.steps, one_came_back(before, snapshot)
     telling = [each for each in ill if each.uid not in in_zone_outage]
-    evidence = Evidence(breaker, state, telling, present, replaces, one_came_up, came_back, now)
+    evidence = Evidence(
+        breaker, state, telling, present, load.working, replaces, one_came_up, came_back, now
+    )
     start = state_of(breaker, now)
     fitting = (end for starts, end, when in TRANSITIONS if start in starts and when(evidence))
     return _enter(next(fitting, None), evidence).but(ill=count)

@@ -157,7 +157,7 @@ def assess(
 
     came_up = any(i.uid in before.launching and not i.health.launched for i in instances)
     given = policy, snapshot, before, state, instances
-    state = state.but(breaker=breaker.advance(*given, came_up, load.idle, in_outage, now))
+    state = state.but(breaker=breaker.advance(*given, came_up, load, in_outage, now))
     closed = Reason(code="mass_failure_ended", text="most instances are healthy again")
     recovered = [closed] if before.breaker and not state.breaker else []
     elsewhere = [each for each in instances if each.uid not in in_outage]

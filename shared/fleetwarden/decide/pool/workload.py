@@ -135,7 +135,7 @@ def _reporters(
 
 
 def without(snapshot: Snapshot, starting: Collection[str], idle: Collection[str]) -> Snapshot:
-    """With each average taken again without these. An idle one stays in for as long as it worked."""
+    """With each average taken again without these. An idle one stays in while it worked."""
 
     def again(reading: Reading) -> Reading:
         if not reading.by_instance:
