@@ -63,7 +63,9 @@ def measure(policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime)
         return Workload(frozenset(ill - working), frozenset(working))
     well = {each.uid for each in running} - ill
     if snapshot.cpu and snapshot.cpu.by_instance:
-        young = {i.uid for i in running if i.is_warming(SETTING_UP_FOR, now)} | {*state.launching}
+        since = now - max(SETTING_UP_FOR, policy.grace)
+        young = {uid for uid, launched in state.launching.items() if launched > since}
+        young |= {each.uid for each in running if each.is_warming(SETTING_UP_FOR, now)}
         return _by_cpu(snapshot.cpu.by_instance, ill, well - state.launching.keys(), young, now)
     counts = list(_reporters(policy, snapshot, state, now))
     return Workload(frozenset(ill)) if counts and max(counts) == len(well) > 0 else Workload()
