@@ -85,6 +85,13 @@ class TestMeasuringDemand:
         assert rig.capacities == [24]
         assert not any("shortage" in codes(each) for each in reports)
 
+    @pytest.mark.parametrize("quirks", [Quirks(newest_points="zero")])
+    async def test_zeros_in_the_newest_minutes_do_not_hide_who_is_dead(self, rig):
+        web = await watched(rig, 10, idle=True)
+        kill(web, 7)
+        await rig.run(15)
+        assert len(web.serving) >= 10
+
     async def test_new_vms_set_up_makes_no_falsely_alarmed_vm_look_idle(self, rig):
         web = await watched(rig, 20, needs=13, policy={"instances": {"min": 20, "max": 60}})
         web.false_alarm, web.boot_cpu = True, 100
@@ -324,6 +331,14 @@ class TestZones:
         web.vm("0").health = None
         last = (await rig.run(25))[-1]
         assert (rig.repairs, alerts(last)) == ([], {"zone_outage"})
+
+    @pytest.mark.parametrize("quirks", [Quirks(flexible_list_has_health=False)])
+    async def test_health_that_cannot_be_read_does_not_end_it(self, rig):
+        web = await watched(rig, 6, zones=("1", "2", "3"), flexible=True)
+        web.fail_zone("2")
+        await rig.run(1)
+        rig.azure.faults.append(Fault("GET", "/instanceView$", 503))
+        assert not any("zone_outage_ended" in codes(each) for each in await rig.run(2))
 
     async def test_it_is_recognised_after_it_took_the_whole_pool_down(self, rig):
         web = await watched(

@@ -39,6 +39,29 @@ from tests.soak.setups import Setup
 from tests.soak.workers import Memory
 
 TRIES = 8
+ONCE_FAILED = {
+    "a removal that leaves its machine backs off": 185,
+    "a long start does not make its deletion stuck": 234,
+    "an outage may have lasted until the first read after it": 350,
+    "a drain is dated from its asking": 611,
+    "a shortage outlasts a rise in demand": 968,
+    "a reimage's CPU is no demand": 1288,
+    "no drain starts while another is called off": 1604,
+    "a deleting VM takes room beside an unlisted one": 2068,
+    "a VM just deallocated had load": 2440,
+    "a boot's CPU is not multiplied by the dead": 3072,
+    "a partial list may hide a mass failure": 3684,
+    "unread health ends no zone's outage": 3788,
+    "a rule's check for flapping sees settled points": 4081,
+    "an idle VM that has gone diluted a rule's window": 4406,
+    "a shortage is dated from its deaths": 4625,
+    "what another owner must replace is repaired in place": 4947,
+    "an unconfirmed cancel is made up for": 5144,
+    "a removal that the list does not show takes room": 5556,
+    "a sick VM's unconfirmed cancel is in the budget": 6209,
+    "a dead VM had load before it died": 6825,
+    "VMs that carry load are no failed launches": 7194,
+}
 
 
 def changed(owner, name, change):
@@ -380,6 +403,11 @@ def test_no_rule_is_broken(seed):
 def test_a_storm_that_once_broke_a_rule_does_not(seed):
     violations = play(seed, setup=Setup()).checker.violations
     assert not violations, f"python -m tests.soak --replay {seed} --plain"
+
+
+@pytest.mark.parametrize("seed", ONCE_FAILED.values(), ids=ONCE_FAILED)
+def test_a_fault_that_a_seed_found_stays_mended(seed):
+    assert not play(seed).checker.violations, f"python -m tests.soak --replay {seed}"
 
 
 def test_a_seed_replays_exactly():

@@ -36,6 +36,17 @@ async def test_reaching_no_instance_at_all_is_our_problem_not_theirs(rig, hook, 
     assert (alerts(last), rig.azure.writes) == ({"health_unknown"}, [])
 
 
+async def test_no_running_vm_is_repaired_while_our_probes_reach_none(rig, hook):
+    web = rig.add(4, policy=probing(hook), health_extension=True)
+    await hook.listen_on_each(web.vms)
+    hook.status, web.false_alarm = "hang", {"1"}
+    await rig.run(3)
+    assert rig.repairs == []
+    hook.status = 200
+    await rig.run(1)
+    assert rig.repairs == [("restart", "1")]
+
+
 async def test_a_load_balancers_probes_count(rig):
     balancer = resource("Microsoft.Network/loadBalancers/front")
     web = rig.add(4, policy=PROBED | {"health": {"load_balancer": balancer}})
