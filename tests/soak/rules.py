@@ -254,7 +254,8 @@ def once(write):
 def mismatch(write):
     if not write.in_mismatch:
         return None
-    if write.doomed or write.lowered:
+    just_grown = any(each.explained for each in write.record.knowable(5 * MINUTE))
+    if (write.doomed and not just_grown) or write.lowered:
         return "it removed while the capacity and the list disagreed"
     listed = len(write.pool.vms.vms) - write.growth - max(each.hidden for each in write.past)
     is_low = write.growth > 0 and write.pool.stray and write.after.size <= listed

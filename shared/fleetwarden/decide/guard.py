@@ -173,7 +173,7 @@ class Guard:
 
         # Instances that have yet to serve must not widen the budget for those that do.
         new = sum(each.is_new for each in pool.having(Phase.BOOTING))
-        budget = pool.policy.budget(max(1, pool.ledger.allocated - new))
+        budget = pool.policy.budget(max(1, pool.ledger.allocated - max(new, pool.ledger.temporary)))
         restoring = sum(
             i.activity is Activity.RESTORING
             for i in instances

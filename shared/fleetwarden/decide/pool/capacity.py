@@ -144,7 +144,9 @@ def count_capacity(
         each.phase is Phase.DELETING and each.uid in under_notice and each.uid not in removing
         for each in instances
     )
-    going = sum(each.phase is Phase.DELETING or each.uid in removing for each in instances)
+    # Beyond the capacity, one under notice may be waiting out someone else's scale-in.
+    named = removing.keys() | (under_notice if extra else set())
+    going = sum(each.phase is Phase.DELETING or each.uid in named for each in instances)
     ledger = CapacityLedger(
         capacity,
         counts,
