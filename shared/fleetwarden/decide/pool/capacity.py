@@ -145,7 +145,7 @@ def count_capacity(
         for each in instances
     )
     # Beyond the capacity, one under notice may be waiting out someone else's scale-in.
-    named = removing.keys() | (under_notice if extra else set())
+    named = removing.keys() | (under_notice if listed > capacity else set())
     going = sum(each.phase is Phase.DELETING or each.uid in named for each in instances)
     ledger = CapacityLedger(
         capacity,
