@@ -60,8 +60,8 @@ async def test_when_demand_returns_the_drain_is_cancelled_until_the_hook_confirm
     await rig.once()
     told = len(hook.told("cancel"))
     await rig.run(10)
-    assert (rig.azure.writes, hook.told("cancel")) == ([], ["4"] * told)
-    assert told > 1
+    assert (rig.deletes, hook.told("cancel")) == ([], ["4"] * told)
+    assert (told > 1, rig.capacities) == (True, [6])  # It was made up for meanwhile.
 
 
 async def test_the_choice_is_checked_once_more_after_the_drain(rig, hook):

@@ -61,6 +61,9 @@ ONCE_FAILED = {
     "a sick VM's unconfirmed cancel is in the budget": 6209,
     "a dead VM had load before it died": 6825,
     "VMs that carry load are no failed launches": 7194,
+    "spares do not widen the budget": 7539,
+    "a VM that another writer removes takes room": 7563,
+    "a late answer is not taken for a newer drain's": 7786,
 }
 
 

@@ -80,7 +80,7 @@ def _advance(
             result.say("drain_stuck", text, alert=True)
             return None
         deadline = min(now + hook.timeout, disruption.deadline or now + hook.timeout)
-        record = Drain(reason=disruption.why, deadline=deadline)
+        record = Drain(reason=disruption.why, deadline=max(now, deadline))
     record = record.but(may_refuse=disruption.may_refuse, sick=sick and direct)
 
     # Time in which we were not asking is not the instance's delay.
@@ -142,8 +142,11 @@ def answered(state: PoolState, call: HookCall, answer: DrainAnswer, now: datetim
     if record is None and call.action == "drain" and status != _BUSY:
         # Another worker has cancelled it meanwhile, and this call may have arrived after that.
         return state.but(drains=drains | {uid: _cancelling(now)})
-    if record is None or (record.stage is DrainStage.CANCELLING) != (call.action == "cancel"):
-        return state  # Another worker has moved it on.
+    if record and call.action == "cancel" and record.stage is not DrainStage.CANCELLING:
+        # Another worker has drained it anew, and this call may have arrived after that.
+        return state.but(drains=drains | {uid: record.but(stage=DrainStage.ASKING, asked=None)})
+    if record is None or record.deadline != call.deadline:
+        return state  # The answer is to an earlier drain or cancel.
     drains[uid] = record.but(asked=now, obstacle=answer.obstacle)
     if call.action == "cancel":
         if status in _DONE:
