@@ -64,6 +64,8 @@ ONCE_FAILED = {
     "spares do not widen the budget": 7539,
     "a VM that another writer removes takes room": 7563,
     "a late answer is not taken for a newer drain's": 7786,
+    "a VM that is stopping does not keep the minimum": 7822,
+    "spares that no list showed do not hide demand": 7867,
 }
 
 

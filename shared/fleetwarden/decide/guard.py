@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from fleetwarden.decide.pool import breaker
+from fleetwarden.decide.pool import breaker, scheduled_events
 from fleetwarden.decide.pool.instances import Activity, InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import (
@@ -73,7 +73,11 @@ def _may_hide_failure(guard: "Guard", effect: Effect) -> bool:
 
 
 def _breaks_minimum(guard: "Guard", effect: Effect) -> bool:
-    return sum(map(guard.counts_on, effect.targets)) + effect.unnamed > guard.spare(effect.needed)
+    """One that a notice says is stopping cannot stand in for another, however its health reads."""
+    pool = guard.pool
+    stopping = scheduled_events.stopping(pool.active_events, pool.now)
+    going = (pool.by_uid[uid] for uid in stopping | {each.uid for each in effect.targets})
+    return sum(map(guard.counts_on, going)) + effect.unnamed > guard.spare(effect.needed)
 
 
 PAUSE = Check(Rule.PAUSE, lambda g, _: g.pool.holds.paused)

@@ -317,7 +317,8 @@ def behind(
     reporting = max(1, math.ceil(coverage.reporters(point.samples)))
     least = min(started if coverage.exact else counts.least, reporting)
     least = max(least, counts.least * trust_health)
-    most = max(counts.least, min(counts.most, reporting))
+    # Spares that no list showed may have swollen a coverage that is not exact.
+    most = max(counts.least, min(counts.most, reporting)) if coverage.exact else counts.most
     return (
         counts
         if (least, most) == (counts.least, counts.most)
