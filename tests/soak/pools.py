@@ -10,6 +10,7 @@ from tests.contract.node_type import NODE_TYPE
 from tests.rig import CPU, GROUP, MINUTE, START, load, scale_set_id
 from tests.soak.endpoints import Probes
 from tests.soak.hook import Hook
+from tests.soak.workers import MOST_SKEW
 
 ZONES = ("1", "2", "3")
 
@@ -52,6 +53,8 @@ class Pool:
     recycles = has_etag = False
     owned = False
     """Whether another controller sizes it."""
+    unfilled = 0
+    """How far its count has stayed above its machines, which only its nodes show."""
     is_busy = False
     """Whether an operation is running, where the kind takes one at a time."""
     hook_share = grid_share = probe_share = 0
@@ -97,8 +100,8 @@ class Pool:
 
     def minimum(self, ahead=0 * MINUTE):
         """With `ahead`, a schedule counts from that long before its start."""
-        when = self.setup.schedule
-        applies = when and when.start - ahead <= self.azure.now < when.end
+        when, skew = self.setup.schedule, -MOST_SKEW if ahead else MOST_SKEW
+        applies = when and when.start - ahead <= self.azure.now < when.end - skew
         return self.least + (when.by if applies else 0)
 
     def measured_demand(self):
@@ -379,6 +382,10 @@ class AgentPool(Pool):
     @property
     def size(self):
         return min(self.pool.count, len(self.pool.active))  # The count may outlast a machine.
+
+    @property
+    def unfilled(self):
+        return self.pool.count - self.size
 
     def member(self, vm):
         name = machine_name(vm.name)

@@ -28,6 +28,7 @@ class Moment(NamedTuple):
     unseen: bool
     """The pool could not be read, or a worker or the store was in trouble."""
     hidden: int
+    unfilled: int
     mismatched: bool
     explained: bool
     """An operation that runs or has failed, or overprovisioning, could explain a mismatch."""
@@ -136,6 +137,7 @@ class Record:
             blind=pool.is_signal_unreadable or bool(stale and pool.signal_path == "metrics"),
             unseen=pool.unreadable or self.is_hindered,
             hidden=len(vms.hidden),
+            unfilled=pool.unfilled if any("kubernetes" in f.path for f in pool.azure.faults) else 0,
             mismatched=pool.is_mismatched,
             explained=vms.truth().provisioning != "Succeeded"
             or bool(pool.stray and vms.options.overprovision),

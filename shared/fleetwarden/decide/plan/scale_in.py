@@ -10,6 +10,7 @@ from fleetwarden.decide.guard import Guard, Rule
 from fleetwarden.decide.plan.repair import MAX_EXPLAINED
 from fleetwarden.decide.pool import backoff
 from fleetwarden.decide.pool.instances import Activity, InstanceStatus
+from fleetwarden.decide.pool.operations import READ_LAG
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.pool.workload import unreported
 from fleetwarden.decide.proposals import Disruption, LowerCount, Purpose
@@ -88,7 +89,8 @@ def _by_count(pool: PoolStatus, guard: Guard, target: int, allowed: int) -> Reas
         return Reason(
             code="busy", text="no scale-in: it could take an instance of the zone in outage"
         )
-    if unread and any(state.reporting.values()):
+    just_begun = pool.now - (state.watched_since or pool.now) < READ_LAG
+    if unread and (just_begun or any(state.reporting.values())):
         return Reason(code="busy", text="no scale-in until the instances' health can be read again")
     if held := backoff.in_force(state, "lower", pool.now):
         return held

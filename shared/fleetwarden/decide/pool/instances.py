@@ -111,7 +111,8 @@ class InstanceStatus(NamedTuple):
         """It counts towards `instances.min`, for as long as any drain of it can be cancelled."""
         away = self.busy or self.activity is Activity.RESTORING or self.instance.updating
         # A notice excuses ill health from repair, but does not make the instance serve.
-        return self.healthy and not (away or self.instance.reads_unhealthy)
+        silent = self.health.reports and self.instance.health is None
+        return self.healthy and not (away or silent or self.instance.reads_unhealthy)
 
     @property
     def disrupted(self) -> bool:

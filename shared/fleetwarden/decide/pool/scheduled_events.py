@@ -8,7 +8,7 @@ from fleetwarden.decide.pool.instances import instance_key
 from fleetwarden.decide.pool.operations import busy_instances
 from fleetwarden.model.event import EventStatus, EventType, VmEvent
 from fleetwarden.model.failure import Cause, Failure
-from fleetwarden.model.instance_state import Notice
+from fleetwarden.model.instance_state import DrainStage, Notice
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.request import Verdict
 from fleetwarden.model.snapshot import Instance, Phase, Snapshot
@@ -193,12 +193,13 @@ def _believed(
     # The replacements that a notice buys must not widen the budget for the next.
     budget = max(1, policy.budget(min(serving, state.restore_size or serving)))
     # A drain counts until it is confirmed as called off, even if its notice has lapsed.
-    credited = {
+    drained = {
         instance.uid
         for each in events
         for instance in each.instances
         if _may_be_forged(each.notice.event) and instance.uid in state.drains.keys() - ours
     }
+    credited = {uid for uid in drained if state.drains[uid].stage is not DrainStage.CANCELLING}
 
     def believes(active: ActiveEvent, instance: Instance) -> bool:
         event = active.notice.event
@@ -212,7 +213,7 @@ def _believed(
             return False  # It gives no notice of a termination, and its drain evicts work.
         if not (_may_be_forged(event) and (event.type.is_final or active.is_near(now))):
             return True
-        if len(credited) < budget:
+        if len(credited | drained | {instance.uid}) <= budget:
             credited.add(instance.uid)
         return instance.uid in credited
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fleetwarden.decide.pool import breaker, drift
+from fleetwarden.decide.pool.operations import READ_LAG
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.sizing import boot_time, shadow
 from fleetwarden.decide.sizing.rules.steps import apply_rules
@@ -36,7 +37,7 @@ def desired_size(pool: PoolStatus, before: PoolState, *, is_ours: bool) -> tuple
         policy, snapshot.rule_readings, state, counts, sizing, follows, change, now
     )
     if clean_at and not state.breaker:
-        text = f"no scale-in until {show_time(clean_at)}: the metrics still show the mass failure"
+        text = f"no scale-in until {show_time(clean_at)}: the metrics may be from an outage"
         reasons = Reason(code="signal_doubt", text=text), *sizing.reasons
         sizing = replace(sizing, doubted=True, reasons=reasons)
     sizing = _while_saturated(pool, sizing)
@@ -52,8 +53,9 @@ def _note_mass_failure(
 ) -> tuple[PoolState, datetime | None]:
     """Also returns when the metrics will be from after it, if that is still to come."""
     policy, now = pool.policy, pool.now
-    # If passes were missed, it may have lasted until just now.
-    if not (seen := now if state.breaker or before.breaker else state.mass_failure_seen):
+    # It may have lasted until just now, or have come and gone while the pool could not be read.
+    unread = before.last and before.last.size is None and now - (before.observed or now) > READ_LAG
+    if not (seen := now if state.breaker or before.breaker or unread else state.mass_failure_seen):
         return state, None
     delays = [signal.delay(policy.resource) for signal in policy.signals]
     delays += [rule.window + rule.signal.delay(policy.resource) for rule in policy.rules]
