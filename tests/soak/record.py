@@ -137,7 +137,7 @@ class Record:
             blind=pool.is_signal_unreadable or bool(stale and pool.signal_path == "metrics"),
             unseen=pool.unreadable or self.is_hindered,
             hidden=len(vms.hidden),
-            unfilled=pool.unfilled if any("kubernetes" in f.path for f in pool.azure.faults) else 0,
+            unfilled=pool.unfilled if any("/api/v1/" in f.path for f in pool.azure.faults) else 0,
             mismatched=pool.is_mismatched,
             explained=vms.truth().provisioning != "Succeeded"
             or bool(pool.stray and vms.options.overprovision),

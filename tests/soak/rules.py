@@ -157,7 +157,7 @@ class Write:
             len(record.restarts)
             + sum(each.outdated for each in members.values())
             + min(hearsay, budget)
-            + max(each.hidden for each in self.past)
+            + max(each.hidden + each.unfilled for each in self.past)
             + bool(pool.stray)  # No read says whether the capacity counts it.
             + budget * bool(record.failed_zone and not pool.vms.failed_zones)  # To rebalance.
         )
@@ -333,6 +333,8 @@ def minimum(write):
 @rule
 def maximum(write):
     most, size = write.pool.most + write.pool.surge, allocated(write.after)
+    # Those left out of a list can hide that the capacity has stopped counting those that go.
+    most += min(write.before.hidden, sum(each.doomed for each in write.before.members.values()))
     may_be_unseen = not write.in_mismatch or any(each.hidden for each in write.past)
     over = (
         size > max(most + bool(write.pool.stray and may_be_unseen), allocated(write.before))
