@@ -85,6 +85,7 @@ class SignalBatch:
         self._azure, self._awaited = azure, pools
         self._regions: list[tuple[Policy, str]] = []
         self._all_read, self._sent = asyncio.Event(), asyncio.Event()
+        self._reader = SignalReader(azure, azure.clock(), ())
 
     @contextmanager
     def reserve(self, policy: Policy) -> Iterator[Callable[[Snapshot | Failure], None]]:
@@ -102,10 +103,12 @@ class SignalBatch:
                 self._all_read.set()
 
     async def send(self, wait_seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._all_read.wait(), wait_seconds)
-        self._reader = SignalReader(self._azure, self._azure.clock(), self._regions)
-        self._sent.set()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_read.wait(), wait_seconds)
+            self._reader = SignalReader(self._azure, self._azure.clock(), self._regions)
+        finally:  # Even if the pass is cancelled: a pool that missed that must not wait for ever.
+            self._sent.set()
 
     async def reader(self) -> SignalReader:
         await self._sent.wait()
