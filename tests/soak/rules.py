@@ -157,7 +157,7 @@ class Write:
             len(record.restarts)
             + sum(each.outdated for each in members.values())
             + min(hearsay, budget)
-            + max(each.hidden for each in self.past)
+            + max(each.hidden + each.unfilled for each in self.past)
             + bool(pool.stray)  # No read says whether the capacity counts it.
             + budget * bool(record.failed_zone and not pool.vms.failed_zones)  # To rebalance.
         )
@@ -254,7 +254,8 @@ def once(write):
 def mismatch(write):
     if not write.in_mismatch:
         return None
-    if write.doomed or write.lowered:
+    just_grown = any(each.explained for each in write.record.knowable(5 * MINUTE))
+    if (write.doomed and not just_grown) or write.lowered:
         return "it removed while the capacity and the list disagreed"
     listed = len(write.pool.vms.vms) - write.growth - max(each.hidden for each in write.past)
     is_low = write.growth > 0 and write.pool.stray and write.after.size <= listed
@@ -332,6 +333,8 @@ def minimum(write):
 @rule
 def maximum(write):
     most, size = write.pool.most + write.pool.surge, allocated(write.after)
+    # Those left out of a list can hide that the capacity has stopped counting those that go.
+    most += min(write.before.hidden, sum(each.doomed for each in write.before.members.values()))
     may_be_unseen = not write.in_mismatch or any(each.hidden for each in write.past)
     over = (
         size > max(most + bool(write.pool.stray and may_be_unseen), allocated(write.before))
@@ -345,9 +348,13 @@ def mass_failure(write):
     if not (write.unasked or write.lowered):
         return None
     past = write.record.knowable(4 * MINUTE)[1:]
-    ill = sum(
-        always(past, uid, lambda m: m.ill and not is_halted(m)) for uid in write.record.worked
+    # One that never read healthy, and no longer works, passes for a failed launch.
+    served = (
+        uid
+        for uid in write.record.worked
+        if uid in write.record.was_well or always(past, uid, lambda m: m.works)
     )
+    ill = sum(always(past, uid, lambda m: m.ill and not is_halted(m)) for uid in served)
     if not is_mass(ill, size := max(map(allocated, past))):
         return None
     may_act = write.is_trial_due and (write.trial_has_healed or _is_a_trial(write))

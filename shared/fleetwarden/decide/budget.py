@@ -27,7 +27,7 @@ class Budget:
             cost, instances, restoring = self._cost(pool), pool.instances, _restoring(pool)
             # Instances that have yet to serve must not widen the budget for those that do.
             new = sum(each.is_new for each in pool.having(Phase.BOOTING))
-            size += cost * (pool.ledger.allocated - new)
+            size += cost * (pool.ledger.allocated - max(new, pool.ledger.temporary))
             out += cost * (sum(each.disrupted for each in instances) + restoring)
             # What is stuck, not back from a drain, or taken by Azure holds up all but repair.
             self._kept_for_repair += cost * (sum(each.stuck for each in instances) + restoring)

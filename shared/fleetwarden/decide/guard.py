@@ -9,7 +9,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from fleetwarden.decide.budget import Budget
-from fleetwarden.decide.pool import breaker
+from fleetwarden.decide.pool import breaker, scheduled_events
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import (
@@ -75,7 +75,10 @@ def _may_hide_failure(guard: "Guard", effect: Effect) -> bool:
 
 
 def _breaks_minimum(guard: "Guard", effect: Effect) -> bool:
-    taken = sum(guard.budget.counts_on(each.uid) for each in effect.targets)
+    """One that a notice says is stopping cannot stand in for another, however its health reads."""
+    whole = guard.budget.whole
+    stopping = scheduled_events.stopping(whole.active_events, whole.now)
+    taken = sum(map(guard.budget.counts_on, stopping | {each.uid for each in effect.targets}))
     return taken + effect.unnamed > guard.budget.spare(effect.needed)
 
 

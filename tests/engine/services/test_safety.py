@@ -12,7 +12,7 @@ QUICK = {"repair": {"grace": "3m", "unhealthy_for": "1m"}}
 
 
 def three(size, **options):
-    return {name: (size, HEALTH | options) for name in "abc"}
+    return dict.fromkeys("abc", (size, HEALTH | options))
 
 
 def leaving(shop):

@@ -202,7 +202,7 @@ class Draft:
         """Of a zone, and of most of the pool."""
         self.state, zones_back = zones.advance(self.state, self.instances, self.now)
         given = self.policy, self.snapshot, self.before, self.state, self.instances
-        advanced = breaker.advance(*given, self._came_up, self.load.idle, self._in_outage, self.now)
+        advanced = breaker.advance(*given, self._came_up, self.load, self._in_outage, self.now)
         self.state = self.state.but(breaker=advanced)
         if self.before.breaker and not advanced:
             text = "most instances are healthy again"
@@ -238,7 +238,7 @@ class Draft:
     def finish(self, fleet: Overrides) -> PoolStatus:
         return PoolStatus(
             self.policy,
-            workload.without(self.snapshot, self.not_at_work),
+            workload.without(self.snapshot, self._starting, self.load.idle),
             note_never_created(self.state, self.ledger),
             self.now,
             self.instances,
@@ -254,9 +254,12 @@ class Draft:
 
     @property
     def not_at_work(self) -> set[str]:
+        return self._starting | self.load.idle
+
+    @property
+    def _starting(self) -> set[str]:
         """A VM that boots may idle, or may be busy with its own set-up. Neither is demand."""
-        starting = (i.uid for i in self.instances if i.phase in _NOT_AT_WORK)
-        return {*self.load.idle, *starting}
+        return {each.uid for each in self.instances if each.phase in _NOT_AT_WORK}
 
     @property
     def _under_notice(self) -> set[str]:

@@ -4,6 +4,7 @@ A pool's average cannot tell: 14 dead VMs that idle beside 6 at 100% read the sa
 under a false alarm. So while any instance is in doubt, the metrics are read for each.
 """
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -62,7 +63,9 @@ def measure(policy: Policy, snapshot: Snapshot, state: PoolState, now: datetime)
         return Workload(frozenset(ill - working), frozenset(working))
     well = {each.uid for each in running} - ill
     if snapshot.cpu and snapshot.cpu.by_instance:
-        young = {i.uid for i in running if i.is_warming(SETTING_UP_FOR, now)} | {*state.launching}
+        since = now - max(SETTING_UP_FOR, policy.grace)
+        young = {uid for uid, launched in state.launching.items() if launched > since}
+        young |= {each.uid for each in running if each.is_warming(SETTING_UP_FOR, now)}
         return _by_cpu(snapshot.cpu.by_instance, ill, well - state.launching.keys(), young, now)
     counts = list(_reporters(policy, snapshot, state, now))
     return Workload(frozenset(ill)) if counts and max(counts) == len(well) > 0 else Workload()
@@ -133,16 +136,21 @@ def _reporters(
         yield round(coverage.reporters(max(samples))) if coverage and samples else float("inf")
 
 
-def without(snapshot: Snapshot, uids: Collection[str]) -> Snapshot:
-    """With each average taken again, leaving these instances out."""
+def without(snapshot: Snapshot, starting: Collection[str], idle: Collection[str]) -> Snapshot:
+    """With each average taken again without these. An idle one stays in while it worked."""
 
     def again(reading: Reading) -> Reading:
         if not reading.by_instance:
             return reading
         values: dict[datetime, list[float]] = {}
         for uid, points in reading.by_instance.items():
-            for point in () if uid in uids else points:
+            for point in () if uid in starting or uid in idle else points:
                 values.setdefault(point.start, []).append(point.value)
+        usual = {start: fmean(each) for start, each in values.items()}
+        for uid in (uid for uid in idle if uid not in starting):
+            for point in reading.by_instance.get(uid, ()):
+                if point.value > IDLE_SHARE * usual.get(point.start, math.inf):
+                    values[point.start].append(point.value)
         return replace(
             reading,
             points=tuple(
