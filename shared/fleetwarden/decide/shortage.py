@@ -5,6 +5,7 @@ from datetime import datetime
 
 from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.pool.workload import IDLE_FOR
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.sizing_state import Shortage
@@ -52,7 +53,8 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
 def _began(pool: PoolStatus) -> datetime:
     """The metrics take minutes to show that an instance stopped working when it fell ill."""
     ill = (each.record.since for each in pool.instances if each.uid not in pool.workload.working)
-    return min((at for at in ill if at and pool.now - at <= FOLLOWS_WITHIN), default=pool.now)
+    latest = pool.now - IDLE_FOR if pool.workload.idle and pool.state.breaker else pool.now
+    return min([latest, *(at for at in ill if at and pool.now - at <= FOLLOWS_WITHIN)])
 
 
 def describe(

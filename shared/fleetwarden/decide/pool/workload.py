@@ -22,6 +22,8 @@ IDLE_SHARE = 0.4
 """An instance is idle with under this share of the CPU that its healthy peers use."""
 LEAST_CPU = 5
 """In percent. Below this, work cannot be told from idling."""
+IDLE_FOR = 2 * MINUTE
+"""So that one late or partial point makes no instance idle."""
 FRESH_FOR = 6 * MINUTE
 SETTING_UP_FOR = 10 * MINUTE
 """The CPU of an instance this young may be that of its own set-up."""
@@ -94,11 +96,10 @@ def _by_cpu(
     newest = [_newest_with_load(series[uid]) for uid in well or ill if series.get(uid)]
     if not newest or now - (minute := sorted(newest)[len(newest) // 2]) > FRESH_FOR:
         return Workload()
-    # Two minutes, so that one late or partial point makes no instance idle.
     cpu = {
         uid: max(values)
         for uid in ill | well
-        if (values := [p.value for p in series.get(uid, ()) if p.start >= minute - MINUTE])
+        if (values := [p.value for p in series.get(uid, ()) if p.start > minute - IDLE_FOR])
     }
     busiest = max((cpu[uid] for uid in (ill - young) & cpu.keys()), default=0)
     peers = (well - young) & cpu.keys() or (well & cpu.keys() if busiest < LEAST_CPU else set())
