@@ -172,9 +172,7 @@ class Write:
         booted = any(m.coming for each in moments for m in each.members.values())
         was_short |= booted and (self.pool.setup.boot_cpu or 0) > CPU["target"]
         if self.pool.setup.sizing == "rules" and was_short:
-            return max(
-                wanted, sum(m.works or m.coming for m in self.before.members.values()) + RULE_STEP
-            )
+            return max(wanted, allocated(self.before) + RULE_STEP)
         return wanted
 
     @property

@@ -70,6 +70,9 @@ ONCE_FAILED = {
     "a cancel that is owed earns a notice no credit": 8256,
     "an outage may have come and gone unread": 8378,
     "one failed read of the nodes lowers no count": 8394,
+    "a dead VM that is being deleted thins no average": 9145,
+    "a late list of machines does not make growth lower the count": 9391,
+    "a drain whose first answer was lost is cancelled on a refusal": 9407,
 }
 
 

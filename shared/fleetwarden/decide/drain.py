@@ -60,7 +60,7 @@ def drain(pool: PoolStatus, admitted: Mapping[str, Disruption]) -> Draining:
             result.drains[each.uid] = record
             acted_on = disruption and disruption.step and disruption in result.ready
             if record.stage is not DrainStage.DONE and not acted_on:
-                result.calls += _call(each.instance, record, now)
+                result.calls += _call(each.instance, record, now, first=each.uid not in drains)
     if pool.ledger.unexplained or pool.ledger.pending:  # One that a list skips is still drained.
         result.drains = drains | result.drains
     return result
@@ -121,7 +121,7 @@ def _cancelling(now: datetime) -> Drain:
     )
 
 
-def _call(instance: Instance, record: Drain, now: datetime) -> list[HookCall]:
+def _call(instance: Instance, record: Drain, now: datetime, *, first: bool) -> list[HookCall]:
     if record.asked and now - record.asked < ASK_EVERY:
         return []
     call = HookCall(
@@ -131,6 +131,7 @@ def _call(instance: Instance, record: Drain, now: datetime) -> list[HookCall]:
         reason=record.reason,
         deadline=record.deadline,
         may_refuse=record.may_refuse,
+        first=first,
     )
     return [call]
 
@@ -155,7 +156,7 @@ def answered(state: PoolState, call: HookCall, answer: DrainAnswer, now: datetim
         drains[uid] = record.but(asked=now, stage=DrainStage.DONE)
     elif status == _BUSY and record.may_refuse:
         del drains[uid]
-        if record.asked:  # It may have begun to drain before it refused.
+        if record.asked or not call.first:  # It may have begun to drain before it refused.
             drains[uid] = _cancelling(now)
         records = records | {uid: state.record(uid).but(spared_until=now + SPARED_FOR)}
     return state.but(drains=drains, records=records)

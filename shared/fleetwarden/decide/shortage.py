@@ -53,7 +53,8 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
 def _began(pool: PoolStatus) -> datetime:
     """The metrics take minutes to show that an instance stopped working when it fell ill."""
     ill = (each.record.since for each in pool.instances if each.uid not in pool.workload.working)
-    latest = pool.now - IDLE_FOR if pool.workload.idle and pool.state.breaker else pool.now
+    opened = pool.state.breaker.opened if pool.state.breaker else pool.now
+    latest = max(opened, pool.now - IDLE_FOR)
     return min([latest, *(at for at in ill if at and pool.now - at <= FOLLOWS_WITHIN)])
 
 

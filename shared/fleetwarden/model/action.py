@@ -104,6 +104,8 @@ class HookCall(Value):
     deadline: Time
     may_refuse: bool = False
     """Another instance would do as well."""
+    first: bool = True
+    """No earlier call can have begun this drain, not even one whose answer was lost."""
 
 
 class DrainAnswer(Value):

@@ -155,7 +155,9 @@ def unseen_growth(operation: Operation, snapshot: Snapshot) -> int:
     """By how much the snapshot is from before this write, if it is."""
     action = operation.action
     awaited = operation.stage is not Stage.MISSING
-    if awaited and isinstance(action, Grow) and snapshot.etag in (None, action.etag):
+    # Where no other operation can have run beside ours, a lower capacity is from a late list.
+    alone = snapshot.can.one_at_a_time and operation.stage is Stage.FINISHED
+    if awaited and isinstance(action, Grow) and (alone or snapshot.etag in (None, action.etag)):
         return max(0, action.capacity - snapshot.capacity)
     return 0
 

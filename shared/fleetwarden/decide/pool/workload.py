@@ -138,18 +138,19 @@ def _reporters(
 
 
 def without(snapshot: Snapshot, starting: Collection[str], idle: Collection[str]) -> Snapshot:
-    """With each average taken again without these. An idle one stays in while it worked."""
+    """With each average taken again. Those that are idle, or gone, stay in while they worked."""
+    at_work = {each.uid for each in snapshot.instances if each.is_up} - {*starting, *idle}
 
     def again(reading: Reading) -> Reading:
         if not reading.by_instance:
             return reading
         values: dict[datetime, list[float]] = {}
         for uid, points in reading.by_instance.items():
-            for point in () if uid in starting or uid in idle else points:
+            for point in points if uid in at_work else ():
                 values.setdefault(point.start, []).append(point.value)
         usual = {start: fmean(each) for start, each in values.items()}
-        for uid in (uid for uid in idle if uid not in starting):
-            for point in reading.by_instance.get(uid, ()):
+        for uid, points in reading.by_instance.items():
+            for point in () if uid in at_work or uid in starting else points:
                 if point.value > IDLE_SHARE * usual.get(point.start, math.inf):
                     values[point.start].append(point.value)
         return replace(
