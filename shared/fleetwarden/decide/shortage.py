@@ -36,8 +36,6 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     fresh = Shortage(since=_began(pool), needed=needed) if working < needed else None
     if last is None:
         return fresh
-    if pool.snapshot.probe_problem and not fresh and now - last.since < ALERT_AFTER:
-        return last  # Those that failed their probe may only seem to be at work again.
     # A pool that follows a rise is always a little behind it, and that is no shortage.
     follows = last.met_since or now - last.since < FOLLOWS_WITHIN
     keeps_up = follows and working >= last.needed and not any(a.pegged for a in sizing.answers)
@@ -45,7 +43,8 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
         outdated = working >= last.needed or now - last.since >= ALERT_AFTER
         return last.but(needed=needed if outdated else last.needed, met_since=None)
     met_since = last.met_since or now
-    if now - met_since < MET_FOR:
+    # While our probes tell nothing, those that failed them may only seem to be at work again.
+    if now - met_since < MET_FOR or (pool.snapshot.probe_problem and not fresh):
         return last.but(met_since=met_since)
     return fresh and fresh.but(since=met_since)
 
