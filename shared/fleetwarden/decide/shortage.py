@@ -77,7 +77,7 @@ def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     return max(
         sizing.demand + sum(each.uid in unmeasured for each in pool.instances if each.in_order),
         sizing.bounds[0],
-        last.needed if last and sizing.doubted and not last.met_since else 0,
+        last.needed if last and sizing.is_blind and not last.met_since else 0,
     )
 
 

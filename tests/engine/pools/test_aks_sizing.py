@@ -181,7 +181,9 @@ async def test_without_the_kubernetes_api_it_scales_by_count_and_says_what_is_lo
 async def test_an_api_that_was_never_reached_allows_a_lower_count(rig):
     add_agent_pool(rig, 4, needs=3, policy=SOON)
     rig.azure.inject(Fault(path="^/kubernetes", status=403))
-    assert "no_kubernetes" in alerts((await rig.run(3))[-1])
+    assert "no_kubernetes" in alerts((await rig.run(4))[-1])
+    assert not counts(rig)
+    await rig.run(5)
     assert counts(rig) == [3]
 
 

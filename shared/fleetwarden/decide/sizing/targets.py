@@ -51,6 +51,8 @@ class Sizing:
     advice: Advice | None = None
     answers: Sequence[Answer] = ()
     """One for each of the policy's signals."""
+    is_blind: bool = False
+    """A signal or a rule's metric cannot be read, which is one cause of doubt."""
 
     def wanted(self, size: int) -> int:
         return max(self.scale_out_to, min(size, max(self.surplus_above, self.held)))
@@ -115,6 +117,7 @@ def from_signals(
         demand=instances(min(measured, advice.size) if advice else measured),
         advice=advice,
         answers=answers,
+        is_blind=doubted,
     )
     if state.restore_until and state.restore_size is not None:
         # Good signals may show that less will do. With none, the extra goes again afterwards.

@@ -231,10 +231,10 @@ def apply_rules(
         sizing = replace(sizing, demand=max(sizing.demand, step.goal))
     if state.restore_until and grows and stepper.follows:
         state = state.but(restore_size=sizing.scale_out_to)
+    if measured.doubted:
+        sizing = replace(sizing, doubted=True, is_blind=True)
     return (
-        replace(
-            sizing, doubted=sizing.doubted or measured.doubted, reasons=(*reasons, *sizing.reasons)
-        ),
+        replace(sizing, reasons=(*reasons, *sizing.reasons)),
         state.but(rules=measured.memory.but(step=step)),
     )
 
