@@ -5,6 +5,7 @@ from datetime import datetime
 
 from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.pool.workload import IDLE_FOR
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.sizing_state import Shortage
@@ -36,8 +37,6 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     fresh = Shortage(since=_began(pool), needed=needed) if working < needed else None
     if last is None:
         return fresh
-    if pool.snapshot.probe_problem and not fresh and now - last.since < ALERT_AFTER:
-        return last  # Those that failed their probe may only seem to be at work again.
     # A pool that follows a rise is always a little behind it, and that is no shortage.
     follows = last.met_since or now - last.since < FOLLOWS_WITHIN
     keeps_up = follows and working >= last.needed and not any(a.pegged for a in sizing.answers)
@@ -45,7 +44,8 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
         outdated = working >= last.needed or now - last.since >= ALERT_AFTER
         return last.but(needed=needed if outdated else last.needed, met_since=None)
     met_since = last.met_since or now
-    if now - met_since < MET_FOR:
+    # While our probes tell nothing, those that failed them may only seem to be at work again.
+    if now - met_since < MET_FOR or (pool.snapshot.probe_problem and not fresh):
         return last.but(met_since=met_since)
     return fresh and fresh.but(since=met_since)
 
@@ -53,7 +53,9 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
 def _began(pool: PoolStatus) -> datetime:
     """The metrics take minutes to show that an instance stopped working when it fell ill."""
     ill = (each.record.since for each in pool.instances if each.uid not in pool.workload.working)
-    return min((at for at in ill if at and pool.now - at <= FOLLOWS_WITHIN), default=pool.now)
+    opened = pool.state.breaker.opened if pool.state.breaker else pool.now
+    latest = max(opened, pool.now - IDLE_FOR)
+    return min([latest, *(at for at in ill if at and pool.now - at <= FOLLOWS_WITHIN)])
 
 
 def describe(
@@ -76,7 +78,7 @@ def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     return max(
         sizing.demand + sum(each.uid in unmeasured for each in pool.instances if each.in_order),
         sizing.bounds[0],
-        last.needed if last and sizing.doubted and not last.met_since else 0,
+        last.needed if last and sizing.is_blind and not last.met_since else 0,
     )
 
 

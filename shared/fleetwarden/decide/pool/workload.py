@@ -22,6 +22,8 @@ IDLE_SHARE = 0.4
 """An instance is idle with under this share of the CPU that its healthy peers use."""
 LEAST_CPU = 5
 """In percent. Below this, work cannot be told from idling."""
+IDLE_FOR = 2 * MINUTE
+"""So that one late or partial point makes no instance idle."""
 FRESH_FOR = 6 * MINUTE
 SETTING_UP_FOR = 10 * MINUTE
 """The CPU of an instance this young may be that of its own set-up."""
@@ -94,11 +96,10 @@ def _by_cpu(
     newest = [_newest_with_load(series[uid]) for uid in well or ill if series.get(uid)]
     if not newest or now - (minute := sorted(newest)[len(newest) // 2]) > FRESH_FOR:
         return Workload()
-    # Two minutes, so that one late or partial point makes no instance idle.
     cpu = {
         uid: max(values)
         for uid in ill | well
-        if (values := [p.value for p in series.get(uid, ()) if p.start >= minute - MINUTE])
+        if (values := [p.value for p in series.get(uid, ()) if p.start > minute - IDLE_FOR])
     }
     busiest = max((cpu[uid] for uid in (ill - young) & cpu.keys()), default=0)
     peers = (well - young) & cpu.keys() or (well & cpu.keys() if busiest < LEAST_CPU else set())
@@ -137,18 +138,19 @@ def _reporters(
 
 
 def without(snapshot: Snapshot, starting: Collection[str], idle: Collection[str]) -> Snapshot:
-    """With each average taken again without these. An idle one stays in while it worked."""
+    """With each average taken again. Those that are idle, or gone, stay in while they worked."""
+    at_work = {each.uid for each in snapshot.instances if each.is_up} - {*starting, *idle}
 
     def again(reading: Reading) -> Reading:
         if not reading.by_instance:
             return reading
         values: dict[datetime, list[float]] = {}
         for uid, points in reading.by_instance.items():
-            for point in () if uid in starting or uid in idle else points:
+            for point in points if uid in at_work else ():
                 values.setdefault(point.start, []).append(point.value)
         usual = {start: fmean(each) for start, each in values.items()}
-        for uid in (uid for uid in idle if uid not in starting):
-            for point in reading.by_instance.get(uid, ()):
+        for uid, points in reading.by_instance.items():
+            for point in () if uid in at_work or uid in starting else points:
                 if point.value > IDLE_SHARE * usual.get(point.start, math.inf):
                     values[point.start].append(point.value)
         return replace(
