@@ -70,13 +70,17 @@ def policy(referee: Any, spot: int, budget: float, times: list[float]) -> Callab
     return step
 
 
-def main(names: list[str]) -> None:
+def load_referee() -> Any:
     if not (FOLDER / "referee.py").exists():
         sys.exit(f"no plant in {FOLDER}: set FLEETWARDEN_REFERENCE to the reference folder")
+    sys.path.insert(0, str(FOLDER))
+    return importlib.import_module("referee")
+
+
+def main(names: list[str]) -> None:
     if unknown := set(names) - {*MEASURED, *DRAWN}:
         sys.exit(f"no scene {', '.join(unknown)}: choose from {', '.join([*MEASURED, *DRAWN])}")
-    sys.path.insert(0, str(FOLDER))
-    referee = importlib.import_module("referee")
+    referee = load_referee()
     scenes = {name: scene_of(referee, name) for name in names}
     regular = {name: referee.all_regular(scene) for name, scene in scenes.items()}
     for budget in BUDGETS:

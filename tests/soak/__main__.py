@@ -5,15 +5,17 @@ import gc
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from tests.parts.isolation import isolate
 from tests.soak.run import play
 from tests.soak.setups import Setup
+from tests.soak.shop import Shop
 
 
-def outcome_of(seed):
+def outcome_of(kinds, seed):
     try:
-        run = play(seed)
+        run = play(seed, kinds)
     except Exception as error:
         return [f"raised {error!r}"], Counter()
     finally:
@@ -35,20 +37,24 @@ def main():
     parser.add_argument("--jobs", type=int, help="processes; default: one for each core")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print all that happens in one")
     parser.add_argument("--plain", action="store_true", help="replay it with no setup or outage")
+    parser.add_argument("--services", action="store_true", help="play services, not pools")
     options = parser.parse_args()
+    kinds, command = ([Shop], f"{parser.prog} --services") if options.services else (None, parser.prog)
     if options.seeds < 1 or (options.jobs is not None and options.jobs < 1):
         parser.error("--seeds and --jobs must be at least 1")
     isolate()
     if options.replay is not None:
-        run = play(options.replay, setup=Setup() if options.plain else None, with_truth=True)
+        setup = Setup() if options.plain else None
+        run = play(options.replay, kinds, setup=setup, with_truth=True)
         print(*run.story, *run.checker.violations or ["no violation"], sep="\n")
         return bool(run.checker.violations)
     seeds, failed, totals = range(options.first, options.first + options.seeds), 0, Counter()
     with ProcessPoolExecutor(options.jobs, initializer=prepare) as processes:
-        for seed, (violations, tally) in zip(seeds, processes.map(outcome_of, seeds), strict=True):
+        outcomes = processes.map(partial(outcome_of, kinds), seeds)
+        for seed, (violations, tally) in zip(seeds, outcomes, strict=True):
             failed, totals = failed + bool(violations), totals + tally
             if violations:
-                print(f"{parser.prog} --replay {seed}  # {violations[0]}", flush=True)
+                print(f"{command} --replay {seed}  # {violations[0]}", flush=True)
             if (seed + 1) % 500 == 0:
                 print(f"played to seed {seed}", file=sys.stderr, flush=True)
     print(", ".join(f"{count:,} {what}" for what, count in sorted(totals.items())))

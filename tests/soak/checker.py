@@ -123,6 +123,8 @@ class Checker:
             most = pool.most_wanted(now)
         if well < goal or (well > most and pool.shrinks):
             return f"has {well} serving, and needs {goal}"
+        if misplaced := pool.misplaced():
+            return misplaced
         zones = Counter(each.zone for each in members if is_well(each))
         zone = self.of(pool).failed_zone
         is_thin = zone and zones[zone] + 1 < max(zones.values()) and not pool.lowers

@@ -19,7 +19,7 @@ class Probes:
     def handle(self, request):
         """None if it does not answer."""
         name = request.path.removeprefix(self._path)
-        vm = next((vm for vm in self._pool.vms.vms if vm.name == name), None)
+        vm = next((vm for vm in self._pool.all_vms if vm.name == name), None)
         if self.cut_off or not vm or vm.power != "running" or vm.zone_is_down:
             return None
         return Response(200 if vm.is_serving else 503)

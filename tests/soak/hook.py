@@ -51,14 +51,14 @@ class Hook:
 
     def put_back(self, alert):
         """As a person would, for each member that an alert names."""
-        for vm in self._pool.vms.vms:
+        for vm in self._pool.all_vms:
             if vm.name in alert.split():
                 self._drains.pop(vm.vm_id, None)
 
     def handle(self, request):
         """None if it does not answer."""
         body = request.body
-        uid = next((vm.vm_id for vm in self._pool.vms.vms if vm.name == body["name"]), None)
+        uid = next((vm.vm_id for vm in self._pool.all_vms if vm.name == body["name"]), None)
         if uid is None:
             return Response(404)
         if body["action"] == "cancel":

@@ -36,6 +36,8 @@ class Member(NamedTuple):
     zone: str | None = None
     cut_off: bool = False
     """Nothing is wrong with it but that its zone is down."""
+    regular: bool = False
+    """In a service."""
 
 
 class Pool:
@@ -60,6 +62,10 @@ class Pool:
     hook_share = grid_share = probe_share = 0
     """How many pools of the kind have a drain hook, Event Grid, and our own probes."""
     sizings = ("target", "rules")
+    regular = 0
+    """How many a service keeps off Spot."""
+    troubles = ()
+    """Faults that only this kind can have."""
 
     def __init__(self, rig, streams, setup):
         """Each stream is drawn from apart, so that what one adds leaves the others' storm alone."""
@@ -76,15 +82,15 @@ class Pool:
         self.stray, self.unreadable = None, False
         self._steady, self._false_alarms, self._peak = [], [], 0
         size = random.randint(self.least, self.most)
-        resource = self.build(size)
-        self.vms.idle_vms_report, self.vms.boot_cpu = setup.idle_vms_report, setup.boot_cpu
-        self.vms.avoids_failed_zones = setup.avoids_failed_zones
+        built = self.build(size)
+        for each in self.sets:
+            each.idle_vms_report, each.boot_cpu = setup.idle_vms_report, setup.boot_cpu
+            each.avoids_failed_zones = setup.avoids_failed_zones
         self.need(size)
         rig.configure(
             self.name,
-            resource=resource,
+            **self.keys(built, {"min": self.least, "max": self.most, "surge": self.surge}),
             mode="active" if self.active else "observe",
-            instances={"min": self.least, "max": self.most, "surge": self.surge},
             scale_in={"after": random.choice(("1m", "3m"))},
             repair={"grace": "3m", "unhealthy_for": "1m", "steps": list(self.steps)},
             disruption=f"{self.percent}%",
@@ -93,6 +99,35 @@ class Pool:
             **{"drain": self.hook.policy} if self.hook else {},
             **{"health": self.probes.policy} if self.probes else {},
         )
+
+    def keys(self, resource, limits):
+        return {"resource": resource, "instances": limits}
+
+    @property
+    def sets(self):
+        return [self.vms]
+
+    @property
+    def all_vms(self):
+        return [vm for each in self.sets for vm in each.vms]
+
+    def set_of(self, vm):
+        return self.vms
+
+    def moves(self, moment):
+        """How many new VMs may run beside old ones that they are to take over from."""
+        return 0
+
+    def misplaced(self):
+        """What is wrong with where its VMs are, once all is calm."""
+
+    def writes_the_troubled(self, request):
+        """Whether a write is to `vms`, or to what it stands behind."""
+        return True
+
+    @property
+    def metrics_until(self):
+        return self.vms.metrics_until
 
     def pick_zones(self):
         usual = self.random.choice(((), ZONES))
@@ -108,7 +143,8 @@ class Pool:
         """The instances that the metric shows to be needed. At 100% it shows a lower bound."""
         if self.vms.metrics_until or self.is_signal_unreadable:
             return 0
-        shown = math.ceil(min(self.vms.demand, len(self.vms.serving)) / load(1) - 1e-9)
+        serving = sum(len(each.serving) for each in self.sets)
+        shown = math.ceil(min(self.busy_vms, serving) / load(1) - 1e-9)
         # A forecast may round down, within the shortfall that the user allows.
         return max(0, shown - 1) if self.setup.sizing == "forecast" else shown
 
@@ -183,7 +219,7 @@ class Pool:
         return self.vms.capacity
 
     def members(self):
-        members = {vm.vm_id: self.member(vm) for vm in self.vms.vms if not vm.overprovisioned}
+        members = {vm.vm_id: self.member(vm) for vm in self.all_vms if not vm.overprovisioned}
         if self.hook:
             return {uid: self._with_hook(uid, each) for uid, each in members.items()}
         return members
@@ -196,8 +232,9 @@ class Pool:
     def member(self, vm, **known):
         parked = vm.power == "deallocated"
         step = vm.operation and (vm.power != "starting" or vm.defect)
-        released = any(each.acknowledged and vm.name in each.names for each in self.vms.events)
-        ill = self.vms.health_of(vm) == "unhealthy" or bool(self.probes and self.probes.fails(vm))
+        vms = self.set_of(vm)
+        released = any(each.acknowledged and vm.name in each.names for each in vms.events)
+        ill = vms.health_of(vm) == "unhealthy" or bool(self.probes and self.probes.fails(vm))
         usual = {
             "name": vm.name,
             "works": vm.is_serving,
@@ -225,6 +262,10 @@ class Pool:
         self._peak = max(self._peak, self.demand)
         self.put_load()
 
+    @property
+    def busy_vms(self):
+        return self.vms.demand
+
     def put_load(self):
         self.vms.demand = load(self.demand - 0.3)
 
@@ -249,7 +290,7 @@ class Pool:
 
     def kill(self, vm, cure):
         """Where we probe, only the probe can tell."""
-        self.vms.break_vm(vm.instance_id, cure, "healthy" if self.probes else "unhealthy")
+        self.set_of(vm).break_vm(vm.instance_id, cure, "healthy" if self.probes else "unhealthy")
 
     def protect(self, vm, protected):
         vm.protect_from_scale_in = protected

@@ -125,7 +125,7 @@ class Record:
 
     def _moment(self, members):
         pool, vms, now = self.pool, self.pool.vms, self.pool.azure.now
-        stale = vms.metrics_until and now - vms.metrics_until > 6 * MINUTE
+        stale = pool.metrics_until and now - pool.metrics_until > 6 * MINUTE
         possible = [each for each in self.asks if now < each.ends + MOST_SKEW]
         sure = [each for each in possible if each.accepted and now < each.ends - MOST_SKEW]
         return Moment(
@@ -181,7 +181,7 @@ class Record:
 
     def tell(self, event, trusted):
         """Returns the members that the event names."""
-        uids = {vm.vm_id for vm in self.pool.vms.vms if vm.name in event["Resources"]}
+        uids = {vm.vm_id for vm in self.pool.all_vms if vm.name in event["Resources"]}
         waits = event["EventStatus"] == "Scheduled"
         due = parsedate_to_datetime(event["NotBefore"]) if waits else self.pool.azure.now
         if known := self.notices.get(event["EventId"]):
@@ -209,7 +209,7 @@ class Record:
 
     def was_told_of_eviction(self, uid):
         """Azure's reads cannot bear that out in the 30 seconds that there are to drain."""
-        return self.pool.vms.options.spot and uid in self.noticed
+        return any(each.options.spot for each in self.pool.sets) and uid in self.noticed
 
     def binds(self, term):
         return bool(term) and term[0] + IN_FLIGHT < self.pool.azure.now < term[1] - MINUTE / 2

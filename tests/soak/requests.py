@@ -75,7 +75,11 @@ class Requests:
         run = self._run
         while run.azure.event_grid:
             envelope = run.azure.event_grid.pop(0)
-            pool = next(p for p in run.pools if envelope["subject"].startswith(p.vms.resource.key))
+            pool = next(
+                pool
+                for pool in run.pools
+                if any(envelope["subject"].startswith(each.resource.key) for each in pool.sets)
+            )
             event = envelope["data"]["resourceInfo"]["properties"]
             if pool.setup.shares_a_queue:
                 run.start(self.relay(pool, event, envelope))

@@ -158,6 +158,7 @@ class Write:
             + sum(each.outdated for each in members.values())
             + min(hearsay, budget)
             + max(each.hidden + each.unfilled for each in self.past)
+            + max(map(pool.moves, [self.before, *self.past]))
             + bool(pool.stray)  # No read says whether the capacity counts it.
             + budget * bool(record.failed_zone and not pool.vms.failed_zones)  # To rebalance.
         )
@@ -240,7 +241,7 @@ def once(write):
     # Late reads may still show one that has vanished.
     spent += len({uid for each in write.past for uid in each.members} - write.after.members.keys())
     useful = min(allocated(write.after), write.after.size) - spent
-    never_created = sum(vm.provisioning == "Failed" for vm in pool.vms.vms)
+    never_created = sum(vm.provisioning == "Failed" for vm in pool.all_vms)
     wanted += write.made_up_for
     return (
         useful - never_created > wanted
@@ -250,12 +251,12 @@ def once(write):
 
 @rule
 def mismatch(write):
-    if not write.in_mismatch:
+    if not (write.in_mismatch and write.pool.writes_the_troubled(write.request)):
         return None
     just_grown = any(each.explained for each in write.record.knowable(5 * MINUTE))
     if (write.doomed and not just_grown) or write.lowered:
         return "it removed while the capacity and the list disagreed"
-    listed = len(write.pool.vms.vms) - write.growth - max(each.hidden for each in write.past)
+    listed = len(write.pool.all_vms) - write.growth - max(each.hidden for each in write.past)
     is_low = write.growth > 0 and write.pool.stray and write.after.size <= listed
     return is_low and f"it wrote a capacity of {write.after.size} while {listed} were listed"
 
@@ -326,6 +327,16 @@ def minimum(write):
     least = min(each.least for each in write.past)
     short = write.well_taken and write.left < least
     return short and f"{write.left} are left serving, and the minimum is {least}"
+
+
+@rule
+def regular(write):
+    members = write.before.members
+    uids = {uid for uid in members if members[uid].regular} - write.gone - write.record.removed
+    left = sum(ever(write.past, uid, lambda each: each.works) for uid in uids)
+    took = write.scales_in and any(members[uid].regular for uid in write.well)
+    floor = min(write.pool.regular, *(each.ceiling for each in write.past))
+    return took and left < floor and f"{left} regular are left serving, and the floor is {floor}"
 
 
 @rule

@@ -283,7 +283,7 @@ def probes_cut_off(run, pool):
 
 def extra_troubles(pool):
     """Those that only some pools can have. They are not in TROUBLES, which every seed draws on."""
-    return [failing_hook] * bool(pool.hook) + [maintenance] * pool.event_grid
+    return [failing_hook] * bool(pool.hook) + [maintenance] * pool.event_grid + [*pool.troubles]
 
 
 FLEET_WIDE = (no_quota, store_outage, lost_polls, no_kubernetes)
