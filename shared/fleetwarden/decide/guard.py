@@ -72,10 +72,10 @@ def _may_hide_failure(guard: "Guard", effect: Effect) -> bool:
     return pool.reads_as_mass_failure() or bool(pool.snapshot.probe_problem and at_work)
 
 
-def _breaks_minimum(guard: "Guard", effect: Effect) -> bool:
+def _breaks_minimum(guard: "Guard", effect: Effect, *, on_hearsay: bool = False) -> bool:
     """One that a notice says is stopping cannot stand in for another, however its health reads."""
     pool = guard.pool
-    stopping = scheduled_events.stopping(pool.active_events, pool.now)
+    stopping = scheduled_events.stopping(pool.active_events, pool.now, doubted=on_hearsay)
     going = (pool.by_uid[uid] for uid in stopping | {each.uid for each in effect.targets})
     return sum(map(guard.counts_on, going)) + effect.unnamed > guard.spare(effect.needed)
 
@@ -117,6 +117,9 @@ PROTECTION = Check(Rule.PROTECTION, lambda _, e: any(each.protected for each in 
 PROTECTION_OF_ANY = Check(Rule.PROTECTION, lambda g, _: g.pool.protected_names, "of any")
 MAXIMUM = Check(Rule.MAXIMUM, lambda g, e: e.adds > g.allowance(Purpose.SCALE_OUT))
 MINIMUM = Check(Rule.MINIMUM, _breaks_minimum)
+MINIMUM_ON_HEARSAY = Check(
+    Rule.MINIMUM, lambda g, e: _breaks_minimum(g, e, on_hearsay=True), "by any notice"
+)
 MINIMUM_IF_HEALTHY = Check(
     Rule.MINIMUM, lambda g, e: e.targets[0].in_order and MINIMUM.stops(g, e), "if healthy"
 )
@@ -152,8 +155,12 @@ TABLE: Mapping[Purpose, Sequence[Check]] = {
         *(PROTECTION, PAUSE, OWNERSHIP_TO_REPLACE, MISMATCH_TO_REPLACE, LOST_STATE_BUT_RESTART),
         *(MINIMUM_IF_HEALTHY, BUDGET),
     ),
-    Purpose.MAINTENANCE: (*_TO_DRAIN, BREAKER, HIDDEN_FAILURE_ONCE_DRAINED, MINIMUM, BUDGET),
-    Purpose.RELAYED_MAINTENANCE: (*_TO_DRAIN, MINIMUM, BUDGET),
+    # It loses nothing by waiting, so even a notice that may be forged can hold it up.
+    Purpose.MAINTENANCE: (
+        *(*_TO_DRAIN, BREAKER, HIDDEN_FAILURE_ONCE_DRAINED),
+        *(ZONE, MINIMUM_ON_HEARSAY, BUDGET),
+    ),
+    Purpose.RELAYED_MAINTENANCE: (*_TO_DRAIN, ZONE, MINIMUM, BUDGET),
     Purpose.ACKNOWLEDGE: _TO_DRAIN,
     Purpose.RECYCLE: (*_TO_SCALE_IN, REPAIR_PAUSE, ZONE, PROTECTION, MINIMUM, BUDGET),
     Purpose.SCALE_IN: (*_TO_SCALE_IN, ZONE, PROTECTION, MINIMUM_IF_HEALTHY, BUDGET),

@@ -237,9 +237,14 @@ def to_be_removed(events: list[ActiveEvent]) -> set[str]:
     return {i.uid for each in events if each.notice.event.type.is_final for i in each.instances}
 
 
-def stopping(events: list[ActiveEvent], now: datetime) -> set[str]:
-    begun = (each for each in events if each.has_begun or each.due <= now)
-    return {i.uid for e in begun if e.notice.event.type != EventType.FREEZE for i in e.instances}
+def stopping(events: list[ActiveEvent], now: datetime, *, doubted: bool = False) -> set[str]:
+    """With `doubted`, also those for which the notice is not believed."""
+    return {
+        instance.uid
+        for each in events
+        if (each.has_begun or each.due <= now) and each.notice.event.type != EventType.FREEZE
+        for instance in each.instances + (each.doubted if doubted else ())
+    }
 
 
 def excused(events: list[ActiveEvent], now: datetime) -> set[str]:
