@@ -83,7 +83,9 @@ class Shop(ScaleSet):
         return next(each for each in self.sets if any(vm is own for own in each.vms))
 
     def member(self, vm):
-        return super().member(vm, regular=not self.set_of(vm).options.spot)
+        """One that Azure could not allocate takes no room, or there could be no fallback."""
+        parked = vm.power == "deallocated" or (vm.refused and vm.provisioning == "Failed")
+        return super().member(vm, regular=not self.set_of(vm).options.spot, parked=parked)
 
     @property
     def size(self):
