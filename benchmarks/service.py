@@ -77,7 +77,9 @@ async def _run(scene: Any, setup: Setup, budget: float, folder: Path) -> Outcome
                 unserved += max(0, demand - load.serving) / 2
                 azure.advance(MINUTE / 2)
     cost = sum(
-        REGULAR * (each.vm_hours - each.spot_hours) + SPOT * each.spot_hours + DISK * each.disk_hours
+        REGULAR * (each.vm_hours - each.spot_hours)
+        + SPOT * each.spot_hours
+        + DISK * each.disk_hours
         for each in meters
     )
     return Outcome(cost, unserved / sum(scene.demand))
@@ -107,8 +109,12 @@ def main() -> None:
     for name in options.scenes:
         minutes = round(options.days * DAY / MINUTE)
         scene = referee.Scene(*(part[:minutes] for part in scenes[name]))
-        alone = referee.play(scene, capacity.policy(referee, len(scene.room[0]), options.budget, []))
-        rows = {"the allocator alone": (alone.cost / referee.all_regular(scene).cost, alone.unserved)}
+        alone = referee.play(
+            scene, capacity.policy(referee, len(scene.room[0]), options.budget, [])
+        )
+        rows = {
+            "the allocator alone": (alone.cost / referee.all_regular(scene).cost, alone.unserved)
+        }
         with ProcessPoolExecutor() as processes:
             outcomes = list(processes.map(partial(run, scene, options.budget), setups))
         for setup, each in zip(setups, outcomes, strict=True):

@@ -141,6 +141,9 @@ async def test_the_demo_shows_decisions_a_request_and_a_chart(cli):
         "on standby",
         "-> start legacy-",
         "-> deallocate legacy-",
+        "-> add 10 to regular",
+        "-> add 1 to spot-",
+        "saved by Spot: $",
         *HANDLED,
     ):
         assert text in result.out

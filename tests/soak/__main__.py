@@ -39,7 +39,9 @@ def main():
     parser.add_argument("--plain", action="store_true", help="replay it with no setup or outage")
     parser.add_argument("--services", action="store_true", help="play services, not pools")
     options = parser.parse_args()
-    kinds, command = ([Shop], f"{parser.prog} --services") if options.services else (None, parser.prog)
+    kinds, command = (
+        ([Shop], f"{parser.prog} --services") if options.services else (None, parser.prog)
+    )
     if options.seeds < 1 or (options.jobs is not None and options.jobs < 1):
         parser.error("--seeds and --jobs must be at least 1")
     isolate()

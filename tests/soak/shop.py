@@ -4,6 +4,7 @@ The faults of a scale set befall one member, `vms`. Those here befall any member
 """
 
 from contextlib import ExitStack
+from functools import partial
 
 from tests.rig import MINUTE, START, load, scale_set_id
 from tests.soak import outages
@@ -50,6 +51,11 @@ def false_alarm_everywhere(run, shop):
         yield
 
 
+def _past_size(size, at):
+    """A forecast needs a day of history, and would read two weeks."""
+    return size * (at > START - 26 * 60 * MINUTE)
+
+
 class Shop(ScaleSet):
     sets = ()
     troubles = (
@@ -67,7 +73,7 @@ class Shop(ScaleSet):
         self.path = self.vms.id
         self.load = self.azure.share_load(self.sets, demand=load(size - 0.3) * forecasts)
         for each in self.sets if forecasts else ():
-            each.cpu.past_size = lambda at, n=len(each.vms): n * (at > START - 26 * 60 * MINUTE)
+            each.cpu.past_size = partial(_past_size, len(each.vms))
         return {name: {"resource": each.id} for name, each in zip(names, self.sets, strict=True)}
 
     def _add_member(self, name, size):
@@ -77,7 +83,10 @@ class Shop(ScaleSet):
         return self.azure.add_scale_set(scale_set_id(name), size, health_extension=True, **options)
 
     def keys(self, members, limits):
-        return {"members": members, "instances": limits | {"regular": self.regular, "warm": self.warm}}
+        return {
+            "members": members,
+            "instances": limits | {"regular": self.regular, "warm": self.warm},
+        }
 
     def set_of(self, vm):
         return next(each for each in self.sets if any(vm is own for own in each.vms))
@@ -118,7 +127,9 @@ class Shop(ScaleSet):
         may_hedge = self.setup.sizing == "forecast"
         is_wrong = regular < self.regular or (regular > self.regular and not may_hedge)
         can_move = sum(not e.parked for e in self.members().values()) < self.most + self.surge
-        return is_wrong and can_move and f"has {regular} on regular VMs, for a floor of {self.regular}"
+        return (
+            is_wrong and can_move and f"has {regular} on regular VMs, for a floor of {self.regular}"
+        )
 
     @property
     def launches_fail(self):

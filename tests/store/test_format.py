@@ -9,6 +9,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from fleetwarden.engine.queries.replay import rerun
+from fleetwarden.model.cost import PriceList
 from fleetwarden.model.decision_input import DecisionInput
 from fleetwarden.model.heartbeat import Heartbeats
 from fleetwarden.model.notification import NotifierState
@@ -31,6 +32,7 @@ SHAPES = {  # Each with the first format that had it. A fixture holds one sample
     "series.jsonl": (SeriesChunk, 3),
     "drains.json": (OpenDrains, 4),
     "expired.json": (Overrides, 4),
+    "prices.json": (PriceList, 5),
 }
 
 

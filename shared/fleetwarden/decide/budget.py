@@ -40,6 +40,11 @@ class Budget:
         left = self._left + self._kept_for_repair * for_repair
         return max(left >= self._total > 0, left // self._cost(pool))
 
+    def room_in(self, pool: PoolStatus) -> int:
+        """How many more of its VMs fit."""
+        fits = self.room // pool.weight
+        return fits if fits >= _refused_before(pool) else 0
+
     def spare(self, needed: int = 0) -> int:
         """How much more may stop serving, to leave the minimum and `needed`."""
         least = max(needed, self.whole.policy.instances.min)
@@ -56,12 +61,18 @@ class Budget:
         self._available.pop(disruption.target.uid, None)
 
     def resize(self, pool: PoolStatus, resize: Resize) -> None:
-        self.room -= resize.effect.adds * pool.weight
+        if adds := resize.effect.adds:
+            self.room -= max(adds, _refused_before(pool)) * pool.weight
         self._left -= resize.effect.unnamed
         self._unnamed += resize.effect.unnamed
 
     def _cost(self, pool: PoolStatus) -> int:
         return pool.weight if self.whole.policy.budget_is_a_share else 1
+
+
+def _refused_before(member: PoolStatus) -> int:
+    """Its capacity still counts them and is never lowered, so any growth asks for them all."""
+    return member.ledger.never_created if member.policy.resource.service else 0
 
 
 def _restoring(pool: PoolStatus) -> int:

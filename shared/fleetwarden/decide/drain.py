@@ -61,9 +61,22 @@ def drain(pool: PoolStatus, admitted: Mapping[str, Disruption]) -> Draining:
             acted_on = disruption and disruption.step and disruption in result.ready
             if record.stage is not DrainStage.DONE and not acted_on:
                 result.calls += _call(each.instance, record, now, first=each.uid not in drains)
-    if pool.ledger.unexplained or pool.ledger.pending:  # One that a list skips is still drained.
-        result.drains = drains | result.drains
+    result.drains = _may_be_unlisted(pool) | result.drains
     return result
+
+
+def _may_be_unlisted(pool: PoolStatus) -> dict[str, Drain]:
+    """One that a list skips is still drained."""
+    drains, ledger = pool.state.drains, pool.ledger
+    if ledger.unexplained or ledger.pending:
+        return drains
+    # The gap that a failed scale-out left can hide one too, but it may never close.
+    return {
+        uid: each
+        for uid, each in drains.items()
+        if ledger.never_created and uid not in pool.by_uid
+        if each.stage is DrainStage.CANCELLING and pool.now < each.deadline
+    }
 
 
 def _advance(

@@ -202,7 +202,7 @@ class Guard:
         row = TABLE[purpose]
         if BUDGET in row or BUDGET_FIRST_CALL in row:
             return int(self.budget.allows(self.pool, for_repair=BUDGET_FIRST_CALL in row))
-        return max(0, min(self.pool.room, self.budget.room // self.pool.weight))
+        return max(0, min(self.pool.room, self.budget.room_in(self.pool)))
 
     def is_ours(self, purpose: Purpose) -> bool:
         """Whether this job is ours just now. If not, the pool's holds give the reason."""

@@ -14,6 +14,7 @@ from fleetwarden.decide.pool import operations
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.cost import account
 from fleetwarden.engine.execute import Executor, Outcome
+from fleetwarden.engine.former_pools import with_former_holds
 from fleetwarden.engine.journal import JournalWriter
 from fleetwarden.engine.observe import Observation, Observer
 from fleetwarden.engine.report import Notes, describe, summarise
@@ -49,7 +50,8 @@ class Reconciler:
         self._journal = JournalWriter(context.store, policy.resource)
 
     async def load(self) -> tuple[PoolState, str | None]:
-        return await self._document.load()
+        state, version = await self._document.load()
+        return await with_former_holds(self._context.store, self.policy, state), version
 
     async def reconcile(
         self, seen: Observation, signals: SignalReader, pauses: Overrides

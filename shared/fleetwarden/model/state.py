@@ -39,7 +39,7 @@ from fleetwarden.model.sizing_state import (
 from fleetwarden.model.snapshot import Ownership
 from fleetwarden.model.units import Time
 
-FORMAT: Final = 4
+FORMAT: Final = 5
 
 
 class Override(Value):

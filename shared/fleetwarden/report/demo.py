@@ -13,8 +13,9 @@ from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
+from fleetwarden.model.cost import Cost
 from fleetwarden.model.report import PoolReport, RequestReport
-from fleetwarden.report import terminal
+from fleetwarden.report import money, terminal
 
 CHART_HEIGHT = 14
 GUTTER = 6
@@ -128,6 +129,40 @@ class KindsPrinter:
             figures = serving[0], max(serving), serving[-1], self._changes[name]
             table.add_row(Text(name), kind.partition(" ")[2], *map(str, figures))
         self._console.print(Text(), table)
+
+
+class ServicePrinter:
+    """Prints a service's changes, then how its VMs were split over time, and the money."""
+
+    def __init__(self, console: Console, printer: DemoPrinter) -> None:
+        self._console, self._printer = console, printer
+        self._serving: list[tuple[datetime, int, int]] = []
+        self._cost: Cost | None = None
+
+    def begin(self) -> None:
+        self._printer.begin(
+            "\nOne service on two Spot scale sets and a regular one, at invented prices.",
+            "Demand is steady. Two VMs are always regular.",
+        )
+
+    def happened(self, at: datetime, what: str) -> None:
+        self._printer.happened(at, what)
+
+    def decided(self, report: PoolReport) -> None:
+        self._printer.decided(report)
+        self._cost = report.cost
+
+    def measured(self, at: datetime, spot: int, regular: int) -> None:
+        if not self._serving or self._serving[-1][1:] != (spot, regular):
+            self._serving.append((at, spot, regular))
+
+    def end(self) -> None:
+        table = Table("From", "Serving on Spot", "On regular", box=None)
+        for at, spot, regular in self._serving:
+            table.add_row(f"{at:%H:%M}", str(spot), str(regular))
+        self._console.print(Text(), table, Text("\nSimulated:"))
+        for line in money.lines(self._cost) if self._cost else ():
+            self._console.print(Text(f"  {line}"))
 
 
 def _chart(samples: Sequence[Sample], console: Console) -> Iterator[Text]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetwarden.sim import Fault
+from fleetwarden.sim import Fault, Quirks
 from tests.rig import alerts, codes, says
 from tests.service_rig import SPOT, Shop
 
@@ -39,7 +39,7 @@ async def test_a_wave_falls_back_at_once_and_goes_back_with_no_dip(rig, policy, 
     reports = await shop.run(40)
     assert shop.serving == {"spot": 0, "regular": 10}
     assert not any("mass_failure" in codes(each) for each in reports)
-    assert alerts(reports[-1]) == {"fallback"}
+    assert set().union(*map(alerts, reports)) == {"fallback"}
 
     shop["spot"].set_room(None)
     shop.lowest = shop.load.serving
@@ -129,3 +129,22 @@ async def test_spare_is_held_in_another_market_and_says_why(rig):
         shop[f"spot-{zone}"].evict_oldest()
         hedged += [each for each in await shop.run(30) if "hedge" in codes(each)]
     assert any(each.size > each.wanted and says(each, "to outlive the loss of") for each in hedged)
+
+
+@pytest.mark.parametrize(
+    "quirks", [Quirks(spot_refused_at_once=False, failed_growth_leaves_vms=False)]
+)
+async def test_capacity_that_a_member_was_refused_leaves_room_for_the_others(rig):
+    limits = {"instances": {"min": 2, "max": 9}}
+    shop = Shop(rig, {"spot": (2, SPOT), "regular": (0, {})}, policy=limits)
+    await shop.run(2)
+    shop["spot"].room = 2
+    await shop.ask("scale", at_least=6, ttl="2h")
+    await shop.run(10)
+    await shop.ask("scale", at_least=9, ttl="2h")
+    await shop.run(10)
+    assert shop.serving == {"spot": 2, "regular": 7}
+    shop["spot"].room = None
+    for _ in range(30):
+        await shop.run()
+        assert sum(shop.sizes.values()) <= 9

@@ -158,3 +158,18 @@ async def test_explain_and_replay_work_on_a_service(rig):
             await replay(store.journal, "shop", policy.resource, report.at, changed)
         ).decisions
         assert (again.replayed, again.changed_keys) == (again.journaled, ())
+
+
+async def test_a_pool_that_joins_a_service_keeps_its_protections_and_its_pause(rig):
+    shop = Shop(rig, three(3), needs=1, policy={"instances": {"min": 1, "max": 20}})
+    service = rig.pools.pop("shop")
+    rig.configure("b", resource=shop["b"].id, instances={"min": 1, "max": 9})
+    await rig.ask("protect", "b", instance="2")
+    await rig.ask("pause", "b")
+    del rig.pools["b"]
+    rig.configure("shop", **service)
+    await shop.run(15)
+    assert rig.azure.writes == []
+    await shop.ask("resume")
+    await shop.run(40)
+    assert [vm.name for each in shop.sets.values() for vm in each.vms] == ["b_2"]

@@ -110,7 +110,7 @@ class PoolStatus:
         A hook may drain by failing the probe, so those about to drain can tip the balance. So can
         those that we know of, and that a partial list leaves out.
         """
-        known = min(self.snapshot.capacity, len(self.state.reporting))
+        known = min(self.snapshot.capacity - self.state.never_created, len(self.state.reporting))
         unlisted = max(0, known - len(self.snapshot.instances))
         if self.state.breaker or not (self.active_events or unlisted):
             return False

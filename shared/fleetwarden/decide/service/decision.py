@@ -80,7 +80,9 @@ def decide_service(
     since = (memory.fallback_since or now) if allocator.fallback else since
     reasons = [
         *_describe_unread(service),
-        *_describe_members(parts, sizings, is_short=placed < wanted),
+        *_describe_members(
+            parts, sizings, is_short=placed < wanted, has_its_size=whole.ledger.size >= wanted
+        ),
         *_describe_shortfall(wanted - placed, whole),
         *_describe_fallback(allocator.fallback, since, service, now),
         *allocator.reasons,
@@ -226,7 +228,11 @@ def _describe_unread(service: ServiceStatus) -> Iterator[Reason]:
 
 
 def _describe_members(
-    parts: Mapping[str, Decision], sizings: Mapping[str, Sizing], *, is_short: bool
+    parts: Mapping[str, Decision],
+    sizings: Mapping[str, Sizing],
+    *,
+    is_short: bool,
+    has_its_size: bool,
 ) -> Iterator[Reason]:
     for name, part in parts.items():
         assert part.pool is not None
@@ -234,7 +240,14 @@ def _describe_members(
         own = [*holds, *part.reasons, *part.pool.remarks, *sizings[name].reasons]
         told = {each.code for each in own}
         own += (each for each in _obstacles(part.pool, is_short) if each.code not in told)
+        if has_its_size:
+            own = [each.but(alert=False) if _stops_growth(each) else each for each in own]
         yield from (_of(name, each) for each in own)
+
+
+def _stops_growth(reason: Reason) -> bool:
+    """It needs no one while the service has its size: a cheaper member is only being tried."""
+    return reason.code in ("backoff_allocation", "backoff_quota", "no_room")
 
 
 def _obstacles(member: PoolStatus, is_short: bool) -> Iterator[Reason]:

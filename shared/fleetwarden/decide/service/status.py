@@ -219,6 +219,8 @@ def _add_ledgers(
     }
     sums["requested"] += sum(each.counts.total() * each.weight for each in unread.values())
     sums["unexplained"] += len(unread)
+    # What one member was refused must leave room for the others.
+    sums["requested"], sums["never_created"] = sums["requested"] - sums["never_created"], 0
     counts = Counter({p: sum(each[p] * weight for each, weight in counted) for p in Phase})
     return CapacityLedger(counts=counts, write_above=0 if sums["unexplained"] else None, **sums)
 

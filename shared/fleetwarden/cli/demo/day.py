@@ -1,29 +1,18 @@
-"""`demo`: the real engine, SDK clients and store, against the simulated Azure."""
+"""The demo's first part: one scale set, through a day of load and faults."""
 
-import asyncio
 import json
-import logging
 import math
-import tempfile
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from fleetwarden.cli import common
-from fleetwarden.cli.simulated.pools import BUILDERS
-from fleetwarden.config.fleet_file import load_fleet
 from fleetwarden.config.importers.trace.reader import read_trace
 from fleetwarden.engine import Engine, open_engine
-from fleetwarden.model.base import ConfigError
 from fleetwarden.model.envelope import Envelope
-from fleetwarden.model.kinds import kind_of
 from fleetwarden.model.settings import Settings
-from fleetwarden.model.units import DAY, HOUR, MINUTE, show_duration
-from fleetwarden.report.demo import DemoPrinter, KindsPrinter
+from fleetwarden.model.units import HOUR, MINUTE, show_duration
+from fleetwarden.report.demo import DemoPrinter
 from fleetwarden.sim import ScaleSet, SimulatedAzure, serve
 from fleetwarden.sim.traffic import synthetic_demand
 
@@ -43,31 +32,6 @@ pools:
 PEAK_BUSY_VMS = 20
 LAUNCH = b'{"pool": "web", "action": "scale", "at_least": 40, "ttl": "1h", "reason": "launch"}'
 
-# For the second part, with one pool of each kind.
-KINDS_START = datetime(2026, 3, 3, 7, tzinfo=UTC)
-KINDS_MINUTES = 75
-KINDS_LAUNCH_AFTER = 25
-KINDS_LAUNCH = {"action": "scale", "at_least": 6, "ttl": "15m"}
-KINDS_FLEET = f"""\
-defaults:
-  mode: active
-  instances: {{min: 2, max: 12}}
-  signals: [{{metric: Percentage CPU, target: 60}}]
-pools:
-  web:
-    resource: {RESOURCE}
-  apps:
-    resource: {PROVIDERS}/Microsoft.ContainerService/managedClusters/demo/agentPools/apps
-    signals: [{{metric: node_cpu_usage_percentage, target: 60}}]
-  actors:
-    resource: {PROVIDERS}/Microsoft.ServiceFabric/managedClusters/demo/nodeTypes/actors
-  builds:
-    resource: https://dev.azure.com/demo/_settings/agentpools?poolId=1
-    signals: [{{metric: Jobs, target: 1}}]
-  legacy:
-    resource: {PROVIDERS}/Microsoft.Compute/availabilitySets/legacy
-"""
-
 
 @dataclass(frozen=True)
 class Traffic:
@@ -77,42 +41,14 @@ class Traffic:
     busy_vms: Callable[[datetime], float]
 
 
-def demo(
-    trace: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Times and demand, in any unit.")
-    ] = None,
-    days: Annotated[float, typer.Option(min=0.01, max=400, help="How many days to run.")] = 1,
-    waits: Annotated[bool, typer.Option("--waits", help="Also show why it waited.")] = False,
-) -> None:
-    """Watch the engine keep a simulated scale set for a day, then five kinds of pool at once."""
-    if math.isnan(days):
-        raise ConfigError("--days takes a number")
-    minutes = round(days * (DAY / MINUTE))
-    traffic = _measured(trace, minutes) if trace else _synthetic(minutes)
-    console = common.make_console()
-    printer = DemoPrinter(console, TARGET / 100, waits)
-    printer.begin(
-        f"Simulated Azure, {show_duration(traffic.minutes * MINUTE)} of {traffic.label}.",
-        f"One Spot scale set in three zones, {MINIMUM} to {MAXIMUM} VMs, CPU target {TARGET}%.",
-    )
-    common.start_logging(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "fleet.yaml")
-        config.write_text(FLEET)
-        asyncio.run(_run_day(traffic, config, printer))
-        printer.end(traffic.label)
-        if not trace:
-            asyncio.run(_run_kinds(Path(folder), minutes, KindsPrinter(console, printer)))
-
-
-def _synthetic(minutes: int) -> Traffic:
+def synthetic(minutes: int) -> Traffic:
     start = datetime(2026, 3, 3, tzinfo=UTC)
     return Traffic(
         "synthetic demand", start, minutes, lambda at: PEAK_BUSY_VMS * synthetic_demand(at)
     )
 
 
-def _measured(path: Path, minutes: int) -> Traffic:
+def measured(path: Path, minutes: int) -> Traffic:
     start, amounts = read_trace(path)
     amounts = amounts[:minutes]
     peak = sorted(amounts)[int(0.99 * (len(amounts) - 1))] or max(amounts) or 1
@@ -125,7 +61,13 @@ def _measured(path: Path, minutes: int) -> Traffic:
     return Traffic(label, start, len(amounts), busy_vms)
 
 
-async def _run_day(traffic: Traffic, config: Path, printer: DemoPrinter) -> None:
+async def run(traffic: Traffic, folder: Path, printer: DemoPrinter) -> None:
+    config = folder / "fleet.yaml"
+    config.write_text(FLEET)
+    printer.begin(
+        f"Simulated Azure, {show_duration(traffic.minutes * MINUTE)} of {traffic.label}.",
+        f"One Spot scale set in three zones, {MINIMUM} to {MAXIMUM} VMs, CPU target {TARGET}%.",
+    )
     azure = SimulatedAzure(traffic.start)
     size = max(MINIMUM, min(MAXIMUM, math.ceil(traffic.busy_vms(traffic.start) * 100 / TARGET)))
     web = azure.add_scale_set(
@@ -148,6 +90,7 @@ async def _run_day(traffic: Traffic, config: Path, printer: DemoPrinter) -> None
                 printer.measured(
                     azure.now, traffic.busy_vms(azure.now), len(web.serving), len(web.vms)
                 )
+    printer.end(traffic.label)
 
 
 async def _hang(web: ScaleSet, engine: Engine, printer: DemoPrinter) -> None:
@@ -194,31 +137,3 @@ INCIDENTS: dict[timedelta, Callable[[ScaleSet, Engine, DemoPrinter], Awaitable[N
     18 * HOUR: _launch,
 }
 """What goes wrong, or is asked for, by the time since the demo's start."""
-
-
-async def _run_kinds(folder: Path, minutes: int, printer: KindsPrinter) -> None:
-    """One pool of each kind, under one fleet.yaml, through a morning."""
-    config = folder / "kinds.yaml"
-    config.write_text(KINDS_FLEET)
-    azure, policies = SimulatedAzure(KINDS_START), load_fleet(config).pools
-    pools = {name: BUILDERS[each.resource.type](azure, each) for name, each in policies.items()}
-    printer.begin({name: kind_of(each.resource).title for name, each in policies.items()})
-    async with serve(azure) as endpoint:
-        settings = Settings(str(config), str(folder / "kinds"), endpoint=endpoint)
-        async with open_engine(settings, clock=lambda: azure.now) as engine:
-            for minute in range(min(minutes, KINDS_MINUTES)):
-                azure.advance_to(KINDS_START + minute * MINUTE)
-                if minute == KINDS_LAUNCH_AFTER:
-                    await _launch_all(pools, engine, printer)
-                for name, report in (await engine.run_pass()).pools.items():
-                    printer.decided(report)
-                    printer.measured(name, pools[name].serving())
-    printer.end()
-
-
-async def _launch_all(pools: Iterable[str], engine: Engine, printer: KindsPrinter) -> None:
-    printer.happened(engine.context.clock(), "every pool is asked for at least 6, for 15 minutes")
-    for name in pools:
-        outcome = await engine.handle(Envelope(json.dumps({"pool": name, **KINDS_LAUNCH}).encode()))
-        for report in outcome.pools if outcome else ():
-            printer.decided(report)

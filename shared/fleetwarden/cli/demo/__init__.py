@@ -1,0 +1,38 @@
+"""`demo`: the real engine, SDK clients and store, against the simulated Azure."""
+
+import asyncio
+import logging
+import math
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetwarden.cli import common
+from fleetwarden.cli.demo import day, kinds, service
+from fleetwarden.model.base import ConfigError
+from fleetwarden.model.units import DAY, MINUTE
+from fleetwarden.report.demo import DemoPrinter, KindsPrinter, ServicePrinter
+
+
+def demo(
+    trace: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Times and demand, in any unit.")
+    ] = None,
+    days: Annotated[float, typer.Option(min=0.01, max=400, help="How many days to run.")] = 1,
+    waits: Annotated[bool, typer.Option("--waits", help="Also show why it waited.")] = False,
+) -> None:
+    """Watch the engine keep a simulated scale set for a day, five kinds of pool, and a service."""
+    if math.isnan(days):
+        raise ConfigError("--days takes a number")
+    minutes = round(days * (DAY / MINUTE))
+    traffic = day.measured(trace, minutes) if trace else day.synthetic(minutes)
+    console = common.make_console()
+    printer = DemoPrinter(console, day.TARGET / 100, waits)
+    common.start_logging(logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(day.run(traffic, Path(folder), printer))
+        if not trace:
+            asyncio.run(kinds.run(Path(folder), minutes, KindsPrinter(console, printer)))
+            asyncio.run(service.run(Path(folder), minutes, ServicePrinter(console, printer)))
