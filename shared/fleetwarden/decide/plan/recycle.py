@@ -17,9 +17,10 @@ from fleetwarden.model.policy import ScaleInRule
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.snapshot import Phase
-from fleetwarden.model.units import HOUR, show_duration
+from fleetwarden.model.units import HOUR, MINUTE, show_duration
 
 PROTECTION_RECHECKED = HOUR
+ADDED_TOGETHER = MINUTE
 
 
 def mark_retiring(pool: PoolStatus, guard: Guard) -> dict[str, InstanceRecord]:
@@ -90,8 +91,9 @@ def _out_of_balance(pool: PoolStatus) -> dict[str, str]:
     keeps = min(len(members), state.last.wanted or 0) if state.last else 0
     lacking = sum(max(0, keeps // len(counts.keys() | back) - counts[zone]) for zone in back)
     since = max(state.zone_outages[zone].back or pool.now for zone in back) + zones.RECOVERY
-    newest = max(members, key=lambda each: each.created or since, default=None)
-    if newest and (newest.created or since) > since and newest.zone not in back:
+    newest = max((each.created or since for each in members), default=since)
+    last_added = {i.zone for i in members if i.created and newest - i.created < ADDED_TOGETHER}
+    if newest > since and not last_added & back:
         return {}  # Azure still places them elsewhere, so moving more would not help.
     movable = [i.instance for i in pool.healthy if not (i.protected or i.instance.zone in back)]
     return {each.uid: why for each in choose(ScaleInRule.OLDEST, movable, members, lacking)}
