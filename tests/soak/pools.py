@@ -36,6 +36,8 @@ class Member(NamedTuple):
     zone: str | None = None
     cut_off: bool = False
     """Nothing is wrong with it but that its zone is down."""
+    seems_to_work: bool = False
+    """It is dead, but a reboot keeps its CPU busy."""
 
 
 class Pool:
@@ -210,6 +212,8 @@ class Pool:
             "coming": vm.power == "starting" and not (step or vm.is_leaving),
             "zone": vm.zone,
             "cut_off": vm.zone_is_down and not vm.defect,
+            "seems_to_work": bool(vm.defect and vm.is_booting)
+            and (self.setup.boot_cpu or 0) > CPU["target"],
         }
         return Member(**usual | known)
 

@@ -91,6 +91,7 @@ class Service:
         measured = pool.measured_demand()
         # A death may take a minute to show.
         working = sum(m.works or not (m.ill or m.out or m.parked or m.coming) for m in members)
+        working += sum(m.ill and m.seems_to_work and not m.out for m in members)
         if not measured:  # The last points stand until they are stale.
             past = record.last(STALE_AFTER)
             working = max(working, *(sum(m.works for m in each.members.values()) for each in past))

@@ -307,7 +307,6 @@ class Guard:
     def _count(self, disruption: Disruption) -> None:
         self._disruptions[disruption.target.uid] = disruption
         self._budget -= 1
-        self._kept_for_repair += disruption.purpose is Purpose.EVICTION
         self._available.discard(disruption.target.uid)
 
     def _admit_event(self, proposal: Maintenance) -> None:
@@ -318,9 +317,12 @@ class Guard:
             return
         if proposal.acknowledge:
             self._released.add(event.key)
+        brought_forward = event.notice.acknowledged and not event.notice.event.type.is_final
+        by_azure = proposal.purpose is Purpose.EVICTION and not brought_forward
         for target in proposal.targets:
             if target.uid not in self._disruptions:
                 self._count(Disruption(proposal.purpose, target, None, str(event), event.due))
+                self._kept_for_repair += by_azure
 
     def _wait_for_cancels(self) -> None:
         """A drain that this pass calls off is in no count yet, so no other may take its place."""
