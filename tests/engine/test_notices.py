@@ -351,6 +351,17 @@ async def test_maintenance_is_not_brought_forward_if_its_drain_could_open_the_br
     assert not hook.calls
 
 
+async def test_maintenance_is_not_brought_forward_while_the_pool_is_short(rig, hook):
+    policy = {"drain": {"url": hook.url}, "instances": {"min": 2, "max": 5}}
+    web = rig.add(5, needs=7, event_grid=True, policy=policy)
+    web.schedule("Reboot", ["0"], 600 * MINUTE)
+    assert says((await rig.run(3))[-1], "Azure's reboot: the pool is short of instances")
+    assert not hook.calls
+    web.demand /= 2
+    await rig.run(8)
+    assert rig.acknowledged
+
+
 async def test_recycling_waits_for_a_mass_failure_that_a_notice_hides(rig):
     web = rig.add(10, health_extension=True, policy={"recycle_outdated": True})
     await rig.deliver(web.schedule("Reboot", list("456789"), 15 * MINUTE).relayed())

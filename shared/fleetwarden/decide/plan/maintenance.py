@@ -57,9 +57,11 @@ def plan_unavoidable(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reas
         yield Reason(code="notice_doubted", text=text, alert=True)
 
 
-def plan_early(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reason]:
+def plan_early(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     """Maintenance that we can bring forward, to a time when the pool can spare its instances."""
     waits = []
+    # The budget, and not demand, bounds how many are drained at once.
+    is_short = pool.working + sum(each.draining for each in pool.instances) < sizing.demand
     for active, targets in _events(pool):
         notice, event = active.notice, active.notice.event
         ours_to_start = event.from_event_grid and active.is_whole and not notice.retry_at
@@ -75,10 +77,16 @@ def plan_early(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reason]:
         )
         # An inspection lately found it protected, and need not be repeated yet.
         spared = any(each.protected is None and each.record.spared_until for each in targets)
-        refusal = Rule.PROTECTION if spared else guard.admit(proposal)
-        if refusal in _WAITS and pool.policy.drain:
+        refusal = Rule.PROTECTION if spared else guard.check(proposal)
+        why = _WAITS.get(refusal) if refusal else None
+        begins = not (refusal or relayed or any(each.draining for each in targets))
+        if begins and is_short:
+            why = "the pool is short of instances"
+        elif not refusal:
+            guard.admit(proposal)
+        if why and pool.policy.drain:
             names = ", ".join(each.name for each in targets[:5])
-            text = f"{names} is not drained yet for Azure's {event.type}: {_WAITS[refusal]}"
+            text = f"{names} is not drained yet for Azure's {event.type}: {why}"
             waits.append(Reason(code="notice", text=text))
     yield from waits[:MAX_EXPLAINED]
 
