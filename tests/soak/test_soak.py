@@ -70,6 +70,7 @@ ONCE_FAILED = {
     "a late answer is not taken for a newer drain's": 7786,
     "a VM that is stopping does not keep the minimum": 7822,
     "spares that no list showed do not hide demand": 7867,
+    "points read before a stall do not pass for settled": 7923,
     "a cancelled pass leaves no pool waiting for its batch": 8073,
     "a cancel that is owed earns a notice no credit": 8256,
     "an outage may have come and gone unread": 8378,

@@ -224,8 +224,11 @@ class Reconciler:
         return report.but(reasons=tuple(reasons), events=tuple(events))
 
     async def _decide(self, seen: Observation, pauses: Overrides) -> tuple[Decision, DecisionInput]:
+        snapshot, clock = seen.snapshot, self._context.clock
+        if self._signals and isinstance(snapshot, Snapshot):
+            snapshot = _with_aged_readings(snapshot, self._signals[0].at, clock())
         decision, snapshot, now = await decide_with_inspection(
-            self._driver, self.policy, seen.snapshot, seen.state, pauses, self._context.clock
+            self._driver, self.policy, snapshot, seen.state, pauses, clock
         )
         return decision, DecisionInput.model_construct(
             policy=self.policy,
@@ -234,6 +237,17 @@ class Reconciler:
             fleet_overrides=pauses,
             decided=describe(self.name, self.policy, decision, now),
         )
+
+
+def _with_aged_readings(snapshot: Snapshot, read: datetime, now: datetime) -> Snapshot:
+    """A worker can stall between reading the signals and deciding."""
+    if now - read <= FRESH_FOR:
+        return snapshot
+    return replace(
+        snapshot,
+        readings=tuple(each.aged(read, now) for each in snapshot.readings),
+        rule_readings={key: each.aged(read, now) for key, each in snapshot.rule_readings.items()},
+    )
 
 
 async def decide_with_inspection(

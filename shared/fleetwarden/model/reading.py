@@ -1,9 +1,9 @@
 """What was read for a signal."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from fleetwarden.model.units import MINUTE
 
@@ -46,3 +46,9 @@ class Reading:
 
     None: not read, or not readable.
     """
+
+    def aged(self, read: datetime, now: datetime) -> Self:
+        """Without the points that were unsettled when read, and would now pass for settled."""
+        settles = self.grain + SETTLING
+        kept = (each for each in self.points if not read < each.start + settles <= now)
+        return replace(self, points=tuple(kept)) if self.grain else self

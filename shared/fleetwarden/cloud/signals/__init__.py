@@ -29,6 +29,7 @@ class Readings(NamedTuple):
     """By source."""
     scoped: ScopedMetrics
     """For reading them again by instance."""
+    at: datetime
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class SignalReader:
             asyncio.gather(*(read(signal, None) for signal in policy.signals)),
             asyncio.gather(*(read(rule.signal, rule) for rule in sources.values())),
         )
-        return Readings(tuple(signals), dict(zip(sources, rules, strict=True)), scoped)
+        return Readings(tuple(signals), dict(zip(sources, rules, strict=True)), scoped, self._now)
 
 
 class SignalBatch:
