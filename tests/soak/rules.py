@@ -252,7 +252,7 @@ def once(write):
 def mismatch(write):
     if not write.in_mismatch:
         return None
-    just_grown = any(each.explained for each in write.record.knowable(5 * MINUTE))
+    just_grown = any(each.explained for each in write.record.knowable(5 * MINUTE)[1:])
     if (write.doomed and not just_grown) or write.lowered:
         return "it removed while the capacity and the list disagreed"
     listed = len(write.pool.vms.vms) - write.growth - max(each.hidden for each in write.past)

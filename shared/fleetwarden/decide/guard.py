@@ -184,7 +184,10 @@ class Guard:
 
         # Instances that have yet to serve must not widen the budget for those that do.
         new = sum(each.is_new for each in pool.having(Phase.BOOTING))
-        budget = pool.policy.budget(max(1, pool.ledger.allocated - max(new, pool.ledger.temporary)))
+        size = pool.ledger.allocated - max(new, pool.ledger.temporary)
+        if pool.snapshot.overprovisions:  # Deletions can hide its spares.
+            size = min(size, pool.ledger.requested)
+        budget = pool.policy.budget(max(1, size))
         restoring = sum(
             i.activity is Activity.RESTORING
             for i in instances
