@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fleetwarden.decide.pool.instances import Activity
 from fleetwarden.decide.pool.status import PoolStatus
-from fleetwarden.decide.proposals import Disruption, Purpose, Resize
+from fleetwarden.decide.proposals import Disruption, Resize
 from fleetwarden.model.snapshot import Phase
 
 
@@ -25,9 +25,7 @@ class Budget:
         self._available: dict[str, int] = {}
         for pool in members or [whole]:
             cost, instances, restoring = self._cost(pool), pool.instances, _restoring(pool)
-            # Instances that have yet to serve must not widen the budget for those that do.
-            new = sum(each.is_new for each in pool.having(Phase.BOOTING))
-            size += cost * (pool.ledger.allocated - max(new, pool.ledger.temporary))
+            size += cost * _established(pool)
             out += cost * (sum(each.disrupted for each in instances) + restoring)
             # What is stuck, not back from a drain, or taken by Azure holds up all but repair.
             self._kept_for_repair += cost * (sum(each.stuck for each in instances) + restoring)
@@ -54,10 +52,10 @@ class Budget:
         """Its weight, if it is available and nothing admitted so far takes it."""
         return self._available.get(uid, 0)
 
-    def disrupt(self, pool: PoolStatus, disruption: Disruption) -> None:
+    def disrupt(self, pool: PoolStatus, disruption: Disruption, *, by_azure: bool = False) -> None:
         self.disruptions[disruption.target.uid] = disruption
         self._left -= self._cost(pool)
-        self._kept_for_repair += self._cost(pool) * (disruption.purpose is Purpose.EVICTION)
+        self._kept_for_repair += self._cost(pool) * by_azure
         self._available.pop(disruption.target.uid, None)
 
     def resize(self, pool: PoolStatus, resize: Resize) -> None:
@@ -68,6 +66,14 @@ class Budget:
 
     def _cost(self, pool: PoolStatus) -> int:
         return pool.weight if self.whole.policy.budget_is_a_share else 1
+
+
+def _established(pool: PoolStatus) -> int:
+    """Instances that have yet to serve must not widen the budget for those that do."""
+    new = sum(each.is_new for each in pool.having(Phase.BOOTING))
+    size = pool.ledger.allocated - max(new, pool.ledger.temporary)
+    # Deletions can hide the spares of a set that overprovisions.
+    return min(size, pool.ledger.requested) if pool.snapshot.overprovisions else size
 
 
 def _refused_before(member: PoolStatus) -> int:

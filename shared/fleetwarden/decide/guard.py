@@ -285,10 +285,12 @@ class Guard:
             return
         if proposal.acknowledge:
             self._released.add(event.key)
+        brought_forward = event.notice.acknowledged and not event.notice.event.type.is_final
+        by_azure = proposal.purpose is Purpose.EVICTION and not brought_forward
         for target in proposal.targets:
             if target.uid not in self.disruptions:
                 drained = Disruption(proposal.purpose, target, None, str(event), event.due)
-                self.budget.disrupt(self.pool, drained)
+                self.budget.disrupt(self.pool, drained, by_azure=by_azure)
 
     def wait_for_cancels(self) -> None:
         """A drain that this pass calls off is in no count yet, so no other may take its place.

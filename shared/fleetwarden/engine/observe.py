@@ -27,6 +27,10 @@ from fleetwarden.model.snapshot import (
     with_members,
 )
 from fleetwarden.model.state import Overrides, PoolState, Stage
+from fleetwarden.model.units import SECOND
+
+FRESH_FOR = 20 * SECOND
+"""An older observation is made again before deciding."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,7 @@ class Observer:
 
         Returns the last decision, with the snapshot and the time that it was given.
         """
+        snapshot = self._with_aged_readings(snapshot, clock())
         while True:
             now, members = clock(), members_in(snapshot)
             decision = decide(policy, snapshot, state, now, pauses)
@@ -124,6 +129,16 @@ class Observer:
             if not inspected:
                 return decision, snapshot, now
             snapshot = with_members(snapshot, inspected)
+
+    def _with_aged_readings(self, snapshot: Read, now: datetime) -> Read:
+        """A worker can stall between reading the signals and deciding."""
+        aged = {
+            name: _aged(each, self._readings[name].at, now)
+            for name, each in members_in(snapshot).items()
+            if isinstance(each, Snapshot) and name in self._readings
+            if now - self._readings[name].at > FRESH_FOR
+        }
+        return with_members(snapshot, aged) if aged else snapshot
 
     async def _read(self, name: str, state: PoolState) -> Snapshot | Failure:
         context, policy, driver = self._context, self.members[name], self.drivers[name]
@@ -155,3 +170,11 @@ class Observer:
         member = self.members[name]
         own = state.of(member.resource)
         return wants_each_instance(member, snapshot, own, self._context.clock())
+
+
+def _aged(snapshot: Snapshot, read: datetime, now: datetime) -> Snapshot:
+    return replace(
+        snapshot,
+        readings=tuple(each.aged(read, now) for each in snapshot.readings),
+        rule_readings={key: each.aged(read, now) for key, each in snapshot.rule_readings.items()},
+    )

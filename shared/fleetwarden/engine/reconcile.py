@@ -16,7 +16,7 @@ from fleetwarden.engine.cost import account
 from fleetwarden.engine.execute import Executor, Outcome
 from fleetwarden.engine.former_pools import with_former_holds
 from fleetwarden.engine.journal import JournalWriter
-from fleetwarden.engine.observe import Observation, Observer
+from fleetwarden.engine.observe import FRESH_FOR, Observation, Observer
 from fleetwarden.engine.report import Notes, describe, summarise
 from fleetwarden.model.decision_input import DecisionInput
 from fleetwarden.model.policy import Policy
@@ -24,15 +24,12 @@ from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.series import Moment, minute_of
 from fleetwarden.model.state import Operation, Overrides, PoolState
-from fleetwarden.model.units import SECOND
 from fleetwarden.store.backend import Conflict
 from fleetwarden.store.documents import describe_rewind
 from fleetwarden.store.series import with_moment
 
 ATTEMPTS = 5
 """And one more for each further member of a service, which may refuse in its turn."""
-FRESH_FOR = 20 * SECOND
-"""An older observation is made again before deciding."""
 
 
 class Reconciler:
