@@ -57,6 +57,7 @@ ONCE_FAILED = {
     "unread health ends no zone's outage": 3788,
     "a rule's check for flapping sees settled points": 4081,
     "an idle VM that has gone diluted a rule's window": 4406,
+    "a late drain that reaches a new VM of the same name is cancelled": 4496,
     "a shortage is dated from its deaths": 4625,
     "what another owner must replace is repaired in place": 4947,
     "maintenance that we brought forward holds the budget from repair": 4994,
@@ -75,9 +76,11 @@ ONCE_FAILED = {
     "a cancel that is owed earns a notice no credit": 8256,
     "an outage may have come and gone unread": 8378,
     "one failed read of the nodes lowers no count": 8394,
+    "a growth that a delete supersedes may have made a VM": 9041,
     "a dead VM that is being deleted thins no average": 9145,
     "a late list of machines does not make growth lower the count": 9391,
     "a drain whose first answer was lost is cancelled on a refusal": 9407,
+    "one try counts as one failed launch": 9847,
 }
 
 

@@ -20,7 +20,6 @@ from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import MINUTE, SECOND, show_time
 
 ASK_EVERY = 15 * SECOND
-CANCEL_FOR = 30 * MINUTE
 SPARED_FOR = 10 * MINUTE
 _DONE, _BUSY = (200, 204), 409
 
@@ -55,7 +54,7 @@ def drain(pool: PoolStatus, admitted: Mapping[str, Disruption]) -> Draining:
             result.drains[each.uid] = record
             continue
         elif record or (each.instance.cordoned and not each.busy):
-            record = _call_off(result, each, record or _cancelling(now), now)
+            record = _call_off(result, each, record or Drain.cancelling(each.name, now), now)
         if record:
             result.drains[each.uid] = record
             acted_on = disruption and disruption.step and disruption in result.ready
@@ -93,7 +92,7 @@ def _advance(
             result.say("drain_stuck", text, alert=True)
             return None
         deadline = min(now + hook.timeout, disruption.deadline or now + hook.timeout)
-        record = Drain(reason=disruption.why, deadline=max(now, deadline))
+        record = Drain(reason=disruption.why, deadline=max(now, deadline), name=instance.name)
     record = record.but(may_refuse=disruption.may_refuse, sick=sick and direct)
 
     # Time in which we were not asking is not the instance's delay.
@@ -119,19 +118,13 @@ def _call_off(result: Draining, each: InstanceStatus, record: Drain, now: dateti
     if each.phase is Phase.DELETING:
         return None
     if record.stage is not DrainStage.CANCELLING:
-        record = _cancelling(now)
+        record = Drain.cancelling(each.name, now)
     elif now >= record.deadline and record.asked:
         text = f"{each.name} never confirmed that its drain was cancelled; check that it serves"
         result.events.append(Reason(code="cancel_unanswered", text=text, alert=True))
         return None
     result.say("cancelling", f"cancelling the drain of {each.name}", alert=bool(record.asked))
     return record
-
-
-def _cancelling(now: datetime) -> Drain:
-    return Drain(
-        stage=DrainStage.CANCELLING, reason="it is to serve again", deadline=now + CANCEL_FOR
-    )
 
 
 def _call(instance: Instance, record: Drain, now: datetime, *, first: bool) -> list[HookCall]:
@@ -154,8 +147,8 @@ def answered(state: PoolState, call: HookCall, answer: DrainAnswer, now: datetim
     uid, drains, records = call.instance.uid, dict(state.drains), state.records
     record = drains.get(uid)
     if record is None and call.action == "drain" and status != _BUSY:
-        # Another worker has cancelled it meanwhile, and this call may have arrived after that.
-        return state.but(drains=drains | {uid: _cancelling(now)})
+        # Another worker has ended the drain meanwhile, and this call may have arrived after that.
+        return state.but(drains=drains | {uid: Drain.cancelling(call.instance.name, now)})
     if record and call.action == "cancel" and record.stage is not DrainStage.CANCELLING:
         # Another worker has drained it anew, and this call may have arrived after that.
         return state.but(drains=drains | {uid: record.but(stage=DrainStage.ASKING, asked=None)})
@@ -170,6 +163,6 @@ def answered(state: PoolState, call: HookCall, answer: DrainAnswer, now: datetim
     elif status == _BUSY and record.may_refuse:
         del drains[uid]
         if record.asked or not call.first:  # It may have begun to drain before it refused.
-            drains[uid] = _cancelling(now)
+            drains[uid] = Drain.cancelling(call.instance.name, now)
         records = records | {uid: state.record(uid).but(spared_until=now + SPARED_FOR)}
     return state.but(drains=drains, records=records)

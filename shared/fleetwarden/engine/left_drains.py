@@ -16,7 +16,6 @@ from fleetwarden.cloud.errors import or_failure
 from fleetwarden.cloud.pools import driver_for
 from fleetwarden.cloud.shared_reads import SharedReads
 from fleetwarden.config.error_text import first_few
-from fleetwarden.decide.drain import CANCEL_FOR
 from fleetwarden.decide.pool.operations import READ_LAG
 from fleetwarden.engine.context import Context
 from fleetwarden.engine.execute import Executor
@@ -24,7 +23,7 @@ from fleetwarden.engine.report import Notes
 from fleetwarden.model.action import HookCall, Remove
 from fleetwarden.model.base import FleetwardenError
 from fleetwarden.model.failure import Cause, Failure
-from fleetwarden.model.instance_state import Drain, DrainStage
+from fleetwarden.model.instance_state import CANCEL_FOR, Drain, DrainStage
 from fleetwarden.model.kinds import kind_of
 from fleetwarden.model.open_drains import OpenDrain
 from fleetwarden.model.policy import Fleet, Policy, members_of

@@ -2,11 +2,14 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Self
 
 from fleetwarden.model.base import Value
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.repair_policy import Step
-from fleetwarden.model.units import Time
+from fleetwarden.model.units import MINUTE, Time
+
+CANCEL_FOR = 30 * MINUTE
 
 
 class InstanceRecord(Value):
@@ -76,6 +79,13 @@ class Drain(Value):
     sick: bool = False
     asked: Time | None = None
     obstacle: str | None = None
+    name: str | None = None
+    """Its instance's. A hook goes by this, and a new VM may take it."""
+
+    @classmethod
+    def cancelling(cls, name: str, now: datetime) -> Self:
+        reason = "it is to serve again"
+        return cls(stage=DrainStage.CANCELLING, reason=reason, deadline=now + CANCEL_FOR, name=name)
 
 
 class Notice(Value):

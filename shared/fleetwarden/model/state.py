@@ -179,6 +179,7 @@ class PoolState(StoredValue):
     surplus_since: Time | None = None
     shortage: Shortage | None = None
     shrunk: Time | None = None
+    grown: Time | None = None
     launching: dict[str, Time] = Field(default_factory=dict, alias="newborn")
     """By uid, the instances that have not come up yet, with when each was first seen."""
     failed_launches: int = 0

@@ -166,7 +166,7 @@ def count_capacity(
         suspect=suspect,
         unproven=unproven,
         hopeless=sum(_is_hopeless(each, policy, state, now) for each in instances),
-        uncounted=going if capacity != listed else 0,
+        uncounted=going if capacity != listed or growth_failed else 0,
     )
     # Instances on their way out can hide, in the counts, new ones that are not listed yet.
     if growths and (removing or ledger.deleting) and not growth_failed:

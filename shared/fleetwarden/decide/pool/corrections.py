@@ -8,7 +8,7 @@ from datetime import datetime
 
 from fleetwarden.decide.pool.operations import busy_instances, removals
 from fleetwarden.model.capabilities import Removal
-from fleetwarden.model.instance_state import DrainStage
+from fleetwarden.model.instance_state import Drain, DrainStage
 from fleetwarden.model.pool_resource import MAX_VMS
 from fleetwarden.model.snapshot import Health, Instance, Phase, Remark, Snapshot
 from fleetwarden.model.state import PoolState
@@ -19,7 +19,7 @@ def correct(
 ) -> tuple[Snapshot, PoolState, set[str]]:
     """Also returns the instances that someone else stopped."""
     instances = tuple(_keep_failed(each, state) for each in snapshot.instances)
-    snapshot = replace(snapshot, instances=instances)
+    snapshot, state = replace(snapshot, instances=instances), _follow_names(snapshot, state, now)
     if snapshot.can.removal is Removal.DEALLOCATE:
         return _protect_stopped(snapshot, state, now)
     if snapshot.can.steering:
@@ -32,6 +32,20 @@ def _keep_failed(instance: Instance, state: PoolState) -> Instance:
     unseen = instance.never_started and instance.phase is Phase.BOOTING and not instance.created
     failed = unseen and state.record(instance.uid).symptom
     return replace(instance, phase=Phase.FAILED) if failed else instance
+
+
+def _follow_names(snapshot: Snapshot, state: PoolState, now: datetime) -> PoolState:
+    """A late call to drain a VM that has gone may reach a new one of its name, which must serve."""
+    if not state.drains:
+        return state
+    listed = {each.uid for each in snapshot.instances}
+    gone = {each.name: uid for uid, each in state.drains.items() if uid not in listed}
+    drains = dict(state.drains)
+    for new in snapshot.instances:
+        if new.name in gone:
+            del drains[gone.pop(new.name)]
+            drains.setdefault(new.uid, Drain.cancelling(new.name, now))
+    return state.but(drains=drains)
 
 
 def _protect_stopped(

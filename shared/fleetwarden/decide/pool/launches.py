@@ -26,6 +26,8 @@ def count_failures(
 ) -> PoolState:
     if one_came_up:
         return state.but(failed_launches=0, launch_failed=None)
+    if are_failing(state) and state.grown and state.grown < (state.launch_failed or now):
+        return state  # Our last try has been counted, and further news of it delays no other.
 
     def just_failed(each: InstanceStatus) -> bool:
         earlier = before.record(each.uid)

@@ -33,6 +33,7 @@ _STILL_LISTED = Failure(
 def record(state: PoolState, action: Action, operation_id: str, now: datetime) -> PoolState:
     operation = Operation(id=operation_id, action=action, started=now)
     state = state.but(operations=(*state.operations, operation), written=now)
+    state = state.but(grown=now) if isinstance(action, Grow | Start) else state
     return state.but(shrunk=now) if isinstance(action, Remove | Lower) else state
 
 
@@ -190,7 +191,7 @@ def settle(
         elif progress.done:
             operation = operation.but(stage=Stage.FINISHED, finished=now, poll_url=None)
             state = recover(state, operation)
-        if _is_open(operation, snapshot, now):
+        if _is_open(operation, snapshot, now) or _may_hide_instances(operation, state, now):
             still_open.append(operation)
             continue
         ended.append(operation)
@@ -208,6 +209,12 @@ def describe_open(state: PoolState, snapshot: Snapshot, now: datetime) -> list[R
             text = f"following an operation takes rights on the whole resource group: {polled}"
             return [*reasons, Reason(code="poll_denied", text=text, alert=True)]
     return reasons
+
+
+def _may_hide_instances(operation: Operation, state: PoolState, now: datetime) -> bool:
+    """A failed growth can leave VMs that are listed late, while our deletes make the counts agree."""
+    failed = isinstance(operation.action, Grow) and operation.stage is Stage.FAILED
+    return failed and now - operation.started < READ_LAG and bool(removals(state))
 
 
 def _left_its_instance(ended: Operation, snapshot: Snapshot) -> bool:
