@@ -93,7 +93,7 @@ class Shop(ScaleSet):
 
     def member(self, vm):
         """One that Azure could not allocate takes no room, or there could be no fallback."""
-        parked = vm.power == "deallocated" or (vm.refused and vm.provisioning == "Failed")
+        parked = vm.power == "deallocated" or (vm.refused and vm.provisioning in ("Failed", "Deleting"))
         return super().member(vm, regular=not self.set_of(vm).options.spot, parked=parked)
 
     @property

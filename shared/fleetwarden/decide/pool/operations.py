@@ -212,7 +212,7 @@ def describe_open(state: PoolState, snapshot: Snapshot, now: datetime) -> list[R
 
 
 def _may_hide_instances(operation: Operation, state: PoolState, now: datetime) -> bool:
-    """A failed growth can leave VMs that are listed late, while our deletes make the counts agree."""
+    """A failed growth's VMs can be listed late, while our deletes make the counts agree."""
     failed = isinstance(operation.action, Grow) and operation.stage is Stage.FAILED
     return failed and now - operation.started < READ_LAG and bool(removals(state))
 

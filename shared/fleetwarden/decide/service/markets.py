@@ -72,7 +72,7 @@ def holdings(
 
 
 def _as_last_read(member: Unread) -> Holding:
-    size = (member.last and member.last.size) or 0
+    size = member.size
     return Holding(size, min(size, member.counts[Phase.SERVING]), least=size, most=size)
 
 

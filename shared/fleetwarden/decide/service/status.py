@@ -14,6 +14,7 @@ from fleetwarden.decide.pool.status import Draft, PoolStatus
 from fleetwarden.decide.pool.workload import Workload
 from fleetwarden.decide.service import readings
 from fleetwarden.decide.sizing.signals import note_count
+from fleetwarden.model.action import Grow, Start
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import InstanceRecord
 from fleetwarden.model.policy import Service
@@ -42,7 +43,17 @@ class Unread(NamedTuple):
 
     @property
     def counts(self) -> Counter[Phase]:
-        return Counter(self.last.counts if self.last else {})
+        return Counter(self.last.counts if self.last else {}) + Counter({Phase.BOOTING: self.added})
+
+    @property
+    def size(self) -> int:
+        return ((self.last and self.last.size) or 0) + self.added
+
+    @property
+    def added(self) -> int:
+        """By our writes since it was last read."""
+        since = (o.action for o in self.state.operations if self.last and o.started >= self.last.at)
+        return sum(a.count if isinstance(a, Grow) else isinstance(a, Start) for a in since)
 
     def out_of_service(self, now: datetime) -> int:
         return len(operations.busy_instances(self.state, now) | self.state.drains.keys())
