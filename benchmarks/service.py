@@ -67,6 +67,7 @@ async def _run(scene: Any, setup: Setup, budget: float, folder: Path) -> Outcome
     ]
     regular = azure.add_scale_set(f"{SETS}/regular", scene.wanted[0], boot=boot, start_time=start)
     load = azure.share_load([*spot, regular], demand=busy_vms)
+    regular.cpu.past_size = 0  # No history, so the forecast must first learn for a day.
     meters, unserved = [each.start_meter() for each in (*spot, regular)], 0.0
     async with engine_on(azure, _fleet(markets, setup, budget), folder) as engine:
         for demand, rooms in zip(scene.demand, scene.room, strict=True):

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 from tests.parts.isolation import isolate
 from tests.soak.run import play
@@ -51,7 +52,7 @@ def main():
         print(*run.story, *run.checker.violations or ["no violation"], sep="\n")
         return bool(run.checker.violations)
     seeds, failed, totals = range(options.first, options.first + options.seeds), 0, Counter()
-    with ProcessPoolExecutor(options.jobs, initializer=prepare) as processes:
+    with ProcessPoolExecutor(options.jobs, get_context("fork"), prepare) as processes:
         outcomes = processes.map(partial(outcome_of, kinds), seeds)
         for seed, (violations, tally) in zip(seeds, outcomes, strict=True):
             failed, totals = failed + bool(violations), totals + tally

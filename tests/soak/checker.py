@@ -123,7 +123,7 @@ class Checker:
             most = pool.most_wanted(now)
         if well < goal or (well > most and pool.shrinks):
             return f"has {well} serving, and needs {goal}"
-        if misplaced := pool.misplaced():
+        if misplaced := pool.misplaced(self._webhook.open(pool)):
             return misplaced
         zones = Counter(each.zone for each in members if is_well(each))
         zone = self.of(pool).failed_zone

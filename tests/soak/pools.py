@@ -120,7 +120,7 @@ class Pool:
         """How many new VMs may run beside old ones that they are to take over from."""
         return 0
 
-    def misplaced(self):
+    def misplaced(self, alerts):
         """What is wrong with where its VMs are, once all is calm."""
 
     def writes_the_troubled(self, request):

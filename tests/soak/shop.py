@@ -56,6 +56,11 @@ def _past_size(size, at):
     return size * (at > START - 26 * 60 * MINUTE)
 
 
+def _unfilled(scale_set):
+    """The capacity is never lowered, so any growth asks for all of these."""
+    return scale_set.capacity - len(scale_set.vms)
+
+
 class Shop(ScaleSet):
     sets = ()
     troubles = (
@@ -92,9 +97,7 @@ class Shop(ScaleSet):
         return next(each for each in self.sets if any(vm is own for own in each.vms))
 
     def member(self, vm):
-        """One that Azure could not allocate takes no room, or there could be no fallback."""
-        parked = vm.power == "deallocated" or (vm.refused and vm.provisioning in ("Failed", "Deleting"))
-        return super().member(vm, regular=not self.set_of(vm).options.spot, parked=parked)
+        return super().member(vm, regular=not self.set_of(vm).options.spot)
 
     @property
     def size(self):
@@ -122,11 +125,14 @@ class Shop(ScaleSet):
         over = sum(not each.parked for each in regular) - self.regular
         return max(over, self.regular - sum(map(is_well, regular)))
 
-    def misplaced(self):
+    def misplaced(self, alerts):
         regular = sum(is_well(each) and each.regular for each in self.members().values())
         may_hedge = self.setup.sizing == "forecast"
         is_wrong = regular < self.regular or (regular > self.regular and not may_hedge)
-        can_move = sum(not e.parked for e in self.members().values()) < self.most + self.surge
+        room = self.most + self.surge - sum(not each.parked for each in self.members().values())
+        takers = self.spot if regular > self.regular else self.sets[-1:]
+        needs_a_person = all(_unfilled(each) > room for each in takers)
+        can_move = room > 0 and not (needs_a_person and "pinned_at_maximum" in alerts)
         return (
             is_wrong and can_move and f"has {regular} on regular VMs, for a floor of {self.regular}"
         )
@@ -146,6 +152,8 @@ class Shop(ScaleSet):
             used = sum(len(each.vms) * each.options.cores for each in alike)
             quota = quotas.spot if spot and quotas.spot is not None else azure.core_quota
             rooms = [self.most - sum(not each.parked for each in members)]
+            if _unfilled(scale_set) > rooms[0]:
+                return 0
             if quota is not None:
                 rooms.append((quota - used) // scale_set.options.cores)
             if scale_set.room is not None:

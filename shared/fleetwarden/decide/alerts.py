@@ -40,7 +40,7 @@ SIGNS = {
         {"backoff_quota", "quota_reached"}, {*_LEFT_ALONE, "signal_doubt", "unconfirmed"}
     ),
     Alert.PINNED_AT_MAXIMUM: Signs(
-        {"at_maximum", "no_room", "azure_limit", "none_to_start"},
+        {"at_maximum", "no_room", "azure_limit", "none_to_start", "unfilled_capacity"},
         {*_LEFT_ALONE, "signal_doubt", "shortage", "short"},
     ),
     Alert.REPAIR_GIVEN_UP: Signs(

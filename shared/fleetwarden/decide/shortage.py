@@ -24,6 +24,7 @@ CAUSES = (
     *("backoff_quota", "backoff_allocation", "launch_failing", "never_joined", "backoff_refused"),
     *("backoff_denied", "backoff_not_found", "backoff_conflict", "backoff_throttled"),
     *("backoff_unknown", "pool_stuck", "operation_stuck", "zone_outage", "mass_failure"),
+    "unfilled_capacity",
     *("azure_limit", "no_room", "none_to_start", "at_maximum", "mismatch", "cooldown"),
     *("pool_busy", "write_limit", "unconfirmed", "operation_unsettled", "extra_instances"),
     *("agents_disabled", "sizing_failing", "stopped_by_others", "disabled_by_others"),

@@ -61,9 +61,9 @@ def decide_service(
     wanted = max(size, min(whole.ledger.size + needed - counted, sizing.bounds[1]))
 
     may_shrink = not (sizing.doubted or whole.ledger.unexplained or sized.breaker)
-    held, members = markets.holdings(service, may_shrink=may_shrink)
+    held, members = markets.holdings(service, state, may_shrink=may_shrink)
     allocator = _allocator(service, offers, memory, sizing.bounds[1])
-    shares = allocator.step(now, wanted, _demand(sizing, size), held)
+    shares = allocator.step(now, wanted, _demand(sizing, sized, size), held)
     placed = sum(shares[name] * market.weight for name, market in offers.items())
     needs = _needs(service, wanted, placed)
 
@@ -140,11 +140,12 @@ def _allocator(
     )
 
 
-def _demand(sizing: Sizing, size: int) -> float:
-    """Where no signal shows the load, the whole size is taken to be needed."""
-    if not sizing.answers or sizing.doubted or any(each.pegged for each in sizing.answers):
-        return size
-    return min(sizing.bounds[1], max(each.demand for each in sizing.answers))
+def _demand(sizing: Sizing, state: PoolState, size: int) -> float:
+    """Where no signal shows the load, it is taken to be the recent peak, or else the whole size."""
+    answers = sizing.answers
+    is_hidden = sizing.doubted or any(each.pegged for each in answers)
+    loads = state.loads.values() if is_hidden else [each.demand for each in answers]
+    return min(sizing.bounds[1], max(loads, default=size))
 
 
 def _needs(service: ServiceStatus, wanted: int, placed: float) -> ServiceNeeds:
@@ -258,6 +259,13 @@ def _obstacles(member: PoolStatus, is_short: bool) -> Iterator[Reason]:
         yield why if is_short else why.but(text=f"the last try met {held.failure}", alert=False)
     if launches.are_failing(state):
         yield launches.allowance(state, member.instances, member.ledger.pending, now)[1]
+    if 0 < member.room < (unfilled := member.ledger.never_created) and not state.operations:
+        text = (
+            f"it cannot grow: its capacity counts {unfilled} VMs that Azure never made, any growth "
+            f"asks for them all, and instances.max leaves room for {member.room}. Set its capacity "
+            f"to {member.ledger.listed}, or raise instances.max"
+        )
+        yield Reason(code="unfilled_capacity", text=text, alert=True)
 
 
 def _describe_shortfall(short: float, whole: PoolStatus) -> Sequence[Reason]:

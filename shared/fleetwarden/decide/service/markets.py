@@ -11,6 +11,7 @@ from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.service.status import ServiceStatus, Unread
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.snapshot import Phase
+from fleetwarden.model.state import PoolState
 
 USUAL_SPOT_SHARE = 0.3
 """Of the regular price, with a disk. It stands in for a price that is not known."""
@@ -53,13 +54,13 @@ def _market(name: str, member: PoolStatus) -> Market:
 
 
 def holdings(
-    service: ServiceStatus, *, may_shrink: bool
+    service: ServiceStatus, before: PoolState, *, may_shrink: bool
 ) -> tuple[dict[str, Holding], Mapping[str, PoolStatus]]:
     """Also returns the members, with their evictions and refusals noted as told."""
     held = {name: _as_last_read(each) for name, each in service.unread.items()}
     members = {}
     for name, member in service.members.items():
-        member, evicted = _note_evictions(member)
+        member, evicted = _note_evictions(member, before.of(member.policy.resource))
         member, refused = _note_refusal(member)
         ledger, members[name] = member.ledger, member
         serving = min(ledger.size, ledger.counts[Phase.SERVING] + ledger.suspect)
@@ -76,7 +77,7 @@ def _as_last_read(member: Unread) -> Holding:
     return Holding(size, min(size, member.counts[Phase.SERVING]), least=size, most=size)
 
 
-def _note_evictions(member: PoolStatus) -> tuple[PoolStatus, int]:
+def _note_evictions(member: PoolStatus, before: PoolState) -> tuple[PoolStatus, int]:
     """By Azure's reads alone: a notice may be forged, and must teach nothing of the market."""
     state, snapshot = member.state, member.snapshot
     if not snapshot.evictable:
@@ -85,7 +86,7 @@ def _note_evictions(member: PoolStatus) -> tuple[PoolStatus, int]:
     whole_list = len(phases) >= snapshot.capacity - member.ledger.never_created
     running = {uid for uid, phase in phases.items() if phase not in _GONE}
     unlisted = set() if whole_list else set(state.spot_vms) - phases.keys()
-    ours = operations.removals(state).keys()
+    ours = operations.removals(before).keys()  # Some may have ended since.
     evicted = set(state.spot_vms) - running - unlisted - ours
     left = {uid for uid in (*state.evicted, *evicted) if phases.get(uid) in _GONE}
     left |= set() if whole_list else set(state.evicted) - phases.keys()

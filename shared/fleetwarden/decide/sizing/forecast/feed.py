@@ -85,7 +85,8 @@ def consult(
     if any(each.doubted for each in answers) or not any(each.samples for each in answers):
         text = "tracking the target: the forecast waits for sound readings"
         return None, [Reason(code="forecast_waiting", text=text)], forecast
-    minutes = list(_minutes(policy, forecast, [each.samples for each in answers], now + SETTLING))
+    heard = _minutes(policy, forecast, [each.samples for each in answers], now + SETTLING)
+    minutes = [each for each in heard if not _shows_only_an_eviction(each, state)]
     this = minute_of(now)
     # A minute far in the future is a wrong clock's, and must not keep the forecast from learning.
     known = forecast.learned.minute if forecast.learned.minute <= this + LONGEST_GAP else 0
@@ -108,6 +109,16 @@ def consult(
     reason, most = describe(forecaster, scale, early_by=lag // MINUTE), policy.instances.max
     clipped = f", but instances.max is {most}" if size > most else ""
     return advice, [reason.but(text=reason.text + clipped)], forecast
+
+
+def _shows_only_an_eviction(minute: Minute, state: PoolState) -> bool:
+    """The VMs that a service has left are saturated, by no more than its size would carry."""
+    service = state.service
+    if not (service and service.markets and minute.pegged):
+        return False
+    evictions = (each.evicted_at for each in service.markets.markets.values())
+    recent = any(0 <= minute.number - minute_of(at) < LONGEST_GAP for at in evictions if at)
+    return recent and minute.shown * minute.scale <= (service.size or 0)
 
 
 def _forecast_state(policy: Policy, state: PoolState) -> ForecastState:
