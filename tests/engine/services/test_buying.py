@@ -158,14 +158,14 @@ async def test_our_own_scale_in_is_no_eviction(rig):
     assert not any({"evicted", "market_avoided"} & codes(each) for each in reports)
 
 
+@pytest.mark.parametrize("quirks", [Quirks(failed_growth_leaves_vms=False)])
 async def test_capacity_that_a_failed_growth_left_behind_asks_for_a_person(rig):
-    rig.azure.quirks = Quirks(failed_growth_leaves_vms=False)
     limits = {"instances": {"min": 2, "max": 10}}
     shop = Shop(rig, {"spot": (2, SPOT), "regular": (0, {})}, policy=limits)
     await shop.run(2)
     shop["spot"].room, shop["spot"].no_room_error = 2, "ZonalAllocationFailed"
     await shop.ask("scale", at_least=8, ttl="3h")
-    last = (await shop.run(20))[-1]
+    last = (await shop.run(25))[-1]
     assert (shop.serving, shop["spot"].capacity) == ({"spot": 2, "regular": 6}, 8)
     assert "unfilled_capacity" in alerts(last)
     assert says(last, "Set its capacity to 2")

@@ -54,6 +54,8 @@ class CapacityLedger:
     """Booting, but in a zone that is down, or overdue and of a model that has been replaced."""
     uncounted: int = 0
     """On their way out, and the capacity may have stopped counting them."""
+    in_members: int = 0
+    """For a service: the room that its members take, each by its own worst case."""
 
     @property
     def in_flux(self) -> bool:
@@ -95,7 +97,7 @@ class CapacityLedger:
         by_capacity = self.requested - self.never_created - self.deallocated + self.uncounted
         if self.write_above is not None:  # Azure may not count the strays, and make as many more.
             by_list += max(0, self.listed - self.requested)
-        return max(by_list, by_capacity)
+        return max(by_list, by_capacity, self.in_members)
 
     @property
     def least_growth(self) -> int:

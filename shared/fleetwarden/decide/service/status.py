@@ -50,6 +50,11 @@ class Unread(NamedTuple):
         return ((self.last and self.last.size) or 0) + self.added
 
     @property
+    def occupied(self) -> int:
+        counts, capacity = self.counts, (self.last and self.state.capacity) or 0
+        return max(counts.total(), capacity + self.added) - counts[Phase.DEALLOCATED]
+
+    @property
     def added(self) -> int:
         """By our writes since it was last read."""
         since = (o.action for o in self.state.operations if self.last and o.started >= self.last.at)
@@ -76,7 +81,7 @@ class ServiceStatus:
     def with_records(self, name: str, changed: Mapping[str, InstanceRecord]) -> Self:
         members = {**self.members, name: self.members[name].with_records(changed)}
         instances = tuple(i for each in members.values() for i in each.instances)
-        ledger = _add_ledgers([(m.ledger, m.weight) for m in members.values()], self.unread)
+        ledger = _add_ledgers([(m, m.weight) for m in members.values()], self.unread)
         whole = replace(self.whole, instances=instances, ledger=ledger)
         return replace(self, whole=whole, members=members)
 
@@ -115,9 +120,7 @@ def assess(
     _share_outages(whole, members)
     for each in members:
         each.count(fleet)
-    whole.ledger = _add_ledgers(
-        list(zip((m.ledger for m in members), weights, strict=True)), unread
-    )
+    whole.ledger = _add_ledgers(list(zip(members, weights, strict=True)), unread)
     whole.refresh_requests()
     for each in members:
         each.take_requests(whole.state.overrides)
@@ -218,9 +221,10 @@ def _share_outages(whole: Draft, members: Sequence[Draft]) -> None:
 
 
 def _add_ledgers(
-    ledgers: Sequence[tuple[CapacityLedger, int]], unread: Mapping[str, Unread]
+    members: Sequence[tuple[Draft | PoolStatus, int]], unread: Mapping[str, Unread]
 ) -> CapacityLedger:
     """In weights. A member that was not read counts as a mismatch that stops no growth."""
+    ledgers = [(each.ledger, weight) for each, weight in members]
     counted = [(each.counts, weight) for each, weight in ledgers]
     counted += [(each.counts, each.weight) for each in unread.values()]
     sums = {
@@ -232,8 +236,16 @@ def _add_ledgers(
     sums["unexplained"] += len(unread)
     # What one member was refused must leave room for the others.
     sums["requested"], sums["never_created"] = sums["requested"] - sums["never_created"], 0
+    sums["in_members"] = sum(_occupied(each) * weight for each, weight in members)
+    sums["in_members"] += sum(each.occupied * each.weight for each in unread.values())
     counts = Counter({p: sum(each[p] * weight for each, weight in counted) for p in Phase})
     return CapacityLedger(counts=counts, write_above=0 if sums["unexplained"] else None, **sums)
+
+
+def _occupied(member: Draft | PoolStatus) -> int:
+    """Until reads have caught up with a failed growth, its VMs may yet be listed."""
+    unsettled = any(isinstance(each.action, Grow) for each in member.state.operations)
+    return member.ledger.occupied + member.ledger.never_created * unsettled
 
 
 def _counted(member: PoolStatus) -> PoolStatus:
