@@ -259,10 +259,11 @@ def _obstacles(member: PoolStatus, is_short: bool) -> Iterator[Reason]:
         yield why if is_short else why.but(text=f"the last try met {held.failure}", alert=False)
     if launches.are_failing(state):
         yield launches.allowance(state, member.instances, member.ledger.pending, now)[1]
-    if 0 < member.room < (unfilled := member.ledger.never_created) and not state.operations:
+    room = member.policy.instances.max - member.ledger.occupied
+    if 0 < room < (unfilled := member.ledger.never_created) and not state.operations:
         text = (
             f"it cannot grow: its capacity counts {unfilled} VMs that Azure never made, any growth "
-            f"asks for them all, and instances.max leaves room for {member.room}. Set its capacity "
+            f"asks for them all, and instances.max leaves room for {room}. Set its capacity "
             f"to {member.ledger.listed}, or raise instances.max"
         )
         yield Reason(code="unfilled_capacity", text=text, alert=True)
