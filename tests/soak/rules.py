@@ -345,6 +345,8 @@ def maximum(write):
     # Those left out of a list can hide that the capacity has stopped counting those that go.
     most += min(write.before.hidden, sum(each.doomed for each in write.before.members.values()))
     may_be_unseen = not write.in_mismatch or any(each.hidden for each in write.past)
+    if not write.pool.writes_the_troubled(write.request):  # The stray's set may not have been read.
+        may_be_unseen |= any(each.unseen for each in write.past)
     over = (
         size > max(most + bool(write.pool.stray and may_be_unseen), allocated(write.before))
         and not write.raced
