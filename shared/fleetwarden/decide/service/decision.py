@@ -60,7 +60,8 @@ def decide_service(
     needed, counted = largest_need(whole, sizing)
     wanted = max(size, min(whole.ledger.size + needed - counted, sizing.bounds[1]))
 
-    may_shrink = not (sizing.doubted or whole.ledger.unexplained or sized.breaker)
+    may_need_more = sizing.doubted or any(each.pegged for each in sizing.answers)
+    may_shrink = not (may_need_more or whole.ledger.unexplained or sized.breaker)
     held, members = markets.holdings(service, state, may_shrink=may_shrink)
     allocator = _allocator(service, offers, memory, sizing.bounds[1])
     shares = allocator.step(now, wanted, _demand(sizing, sized, size), held)
