@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from fleetwarden import Allocator
 from fleetwarden.cloud.pools.agent_pool.driver import AgentPoolDriver
 from fleetwarden.cloud.pools.scale_set.driver import ScaleSetDriver
 from fleetwarden.cloud.throttling.retry_after import RetryDeadlines
 from fleetwarden.decide import alerts, shortage
-from fleetwarden.decide.guard import BREAKER, MINIMUM_IF_HEALTHY, TABLE
+from fleetwarden.decide.guard import BREAKER, MINIMUM_IF_HEALTHY, TABLE, Guard
 from fleetwarden.decide.plan import recycle, scale_in
 from fleetwarden.decide.pool import (
     backoff,
@@ -24,8 +25,9 @@ from fleetwarden.decide.pool import (
 )
 from fleetwarden.decide.pool.capacity import CapacityLedger
 from fleetwarden.decide.proposals import Purpose
+from fleetwarden.decide.service import decision as service
 from fleetwarden.decide.sizing import targets
-from fleetwarden.engine import reconcile
+from fleetwarden.engine import observe
 from fleetwarden.model.action import Grow, Lower
 from fleetwarden.model.notification import Alert
 from fleetwarden.model.policy import Limits, Policy
@@ -36,6 +38,7 @@ from tests.soak import outages, troubles
 from tests.soak.pools import AgentPool, NodeType, PlainVms, ScaleSet
 from tests.soak.run import play
 from tests.soak.setups import Setup
+from tests.soak.shop import Shop
 from tests.soak.workers import Memory
 
 TRIES = 8
@@ -81,6 +84,12 @@ ONCE_FAILED = {
     "a late list of machines does not make growth lower the count": 9391,
     "a drain whose first answer was lost is cancelled on a refusal": 9407,
     "one try counts as one failed launch": 9847,
+}
+ONCE_FAILED_SERVICES = {
+    "capacity that cannot be filled is notified": 11,
+    "an unreadable member has what we just added to it": 17,
+    "a failed growth's VMs take room before they are listed": 46,
+    "a saturated service removes no surplus": 226,
 }
 
 
@@ -301,7 +310,7 @@ GUARDS = {
         "reason",
         NodeType,
         troubles.lost_polls,
-        changed(reconcile, "decide", lambda got: replace(got, reasons=())),
+        changed(observe, "decide", lambda got: replace(got, reasons=())),
     ),
     "telling the dead by their load": (
         "served",
@@ -405,6 +414,18 @@ GUARDS = {
         troubles.lost_polls,
         (shortage, "_needed", lambda *_: 99),
     ),
+    "a service's regular floor": (
+        "regular",
+        Shop,
+        troubles.lost_polls,
+        (service, "Allocator", lambda *given, **named: Allocator(*given, **named | {"regular": 0})),
+    ),
+    "one budget for a service": (
+        "budget",
+        Shop,
+        troubles.lost_polls,
+        (service, "Guard", lambda member, _: Guard(member)),
+    ),
     "scaling in at all": (
         "converges",
         NodeType,
@@ -428,6 +449,12 @@ def test_a_storm_that_once_broke_a_rule_does_not(seed):
 @pytest.mark.parametrize("seed", ONCE_FAILED.values(), ids=ONCE_FAILED)
 def test_a_fault_that_a_seed_found_stays_mended(seed):
     assert not play(seed).checker.violations, f"python -m tests.soak --replay {seed}"
+
+
+@pytest.mark.parametrize("seed", ONCE_FAILED_SERVICES.values(), ids=ONCE_FAILED_SERVICES)
+def test_a_fault_that_a_services_seed_found_stays_mended(seed):
+    violations = play(seed, [Shop]).checker.violations
+    assert not violations, f"python -m tests.soak --services --replay {seed}"
 
 
 def test_a_seed_replays_exactly():
