@@ -82,7 +82,7 @@ def propose(purpose, pool):
         return SetStandby(purpose, 9, 15 * MINUTE, adds=1, releases=1)
     if purpose is Purpose.REPAIR:
         target = target._replace(health=target.health._replace(condition=Condition.UNHEALTHY))
-    if purpose is Purpose.CLEAR_EVICTED:
+    if purpose is Purpose.CLEAR_DEALLOCATED:
         target = target._replace(phase=Phase.DEALLOCATED)
     resizes = {each.purpose: each for each in (Add(1), StartInstance(target), LowerCount(1))}
     return resizes.get(purpose) or Disruption(purpose, target, Step.REPLACE, "why")
@@ -104,7 +104,7 @@ def test_a_proposal_is_stopped_by_the_rules_in_its_row_and_by_no_other(purpose):
 
 
 @pytest.mark.parametrize(
-    "purpose", [Purpose.EVICTION, Purpose.SCALE_OUT, Purpose.REPAIR, Purpose.CLEAR_EVICTED]
+    "purpose", [Purpose.EVICTION, Purpose.SCALE_OUT, Purpose.REPAIR, Purpose.CLEAR_DEALLOCATED]
 )
 def test_a_purpose_with_fewer_rules_cannot_be_borrowed_for_a_healthy_instance(purpose):
     pool = assess(*given(), Overrides(), START)

@@ -436,5 +436,6 @@ def owner(write):
     if pool.vms.id.lower() in write.request.path.lower() and pool.path != pool.vms.id:
         return "the scale set behind it was written"
     removes = write.victims and not (write.repairs or write.acknowledges)
-    sizes = write.growth or (write.scales_in if write.to_hook else removes)
+    resizes = write.growth and not write.acknowledges  # Azure was to remove it in any case.
+    sizes = resizes or (write.scales_in if write.to_hook else removes)
     return pool.owned and sizes and "another controller sizes it"

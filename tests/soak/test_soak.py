@@ -50,6 +50,7 @@ ONCE_FAILED = {
     "a drain is dated from its asking": 611,
     "early maintenance counts on no VM that a doubted notice names": 786,
     "a shortage outlasts a rise in demand": 968,
+    "a partial list ends no shortage": 1182,
     "a reimage's CPU is no demand": 1288,
     "no drain starts while another is called off": 1604,
     "a deleting VM takes room beside an unlisted one": 2068,

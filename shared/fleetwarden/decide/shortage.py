@@ -7,6 +7,7 @@ from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.pool.workload import IDLE_FOR
 from fleetwarden.decide.sizing.targets import Sizing
+from fleetwarden.decide.sizing.tracking import instances
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.sizing_state import Shortage
 from fleetwarden.model.snapshot import Phase
@@ -79,8 +80,14 @@ def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     return max(
         sizing.demand + sum(each.uid in unmeasured for each in pool.instances if each.in_order),
         sizing.bounds[0],
-        last.needed if last and sizing.is_blind and not last.met_since else 0,
+        last.needed if last and not last.met_since and _may_need(last.needed, pool, sizing) else 0,
     )
+
+
+def _may_need(size: int, pool: PoolStatus, sizing: Sizing) -> bool:
+    """After a partial list, an average may be of more instances than were counted."""
+    is_whole = len(pool.healthy) == pool.ledger.listed == pool.ledger.requested < size
+    return sizing.is_blind or (is_whole and any(instances(a.high) >= size for a in sizing.answers))
 
 
 def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list[str]:
