@@ -128,6 +128,8 @@ class Checker:
         zones = Counter(each.zone for each in members if is_well(each))
         zone = self.of(pool).failed_zone
         is_thin = zone and zones[zone] + 1 < max(zones.values()) and not pool.lowers
+        has_room = sum(not each.parked for each in members) < pool.most + pool.surge
+        is_thin = is_thin and has_room
         return is_thin and f"has not rebalanced: its zones have {dict(zones)}"
 
     def _written_by(self, request):

@@ -118,11 +118,12 @@ class Write:
     def unasked(self):
         """Those it took with no request or due notice. One that never worked was not in service."""
         record, soon = self.record, self.after.at + 2 * MINUTE + MOST_SKEW
+        for_notice = self.to_hook or self.acknowledges
         return [
             uid
             for uid in self.victims
             if uid in record.worked and uid not in self.requested
-            if not (self.to_hook and any(each.due <= soon for each in record.notices_of(uid)))
+            if not (for_notice and any(each.due <= soon for each in record.notices_of(uid)))
         ]
 
     @property
@@ -195,8 +196,12 @@ class Write:
 
     @property
     def raced(self):
-        wrote = self.record.rival_wrote
-        return wrote is not None and wrote >= self.past[-1].at
+        """A rival wrote too lately to be seen, or to a member that has been unreadable since."""
+        if (wrote := self.record.rival_wrote) is None:
+            return False
+        seen = (each for each in self.record.moments if each.at > wrote and not each.unseen)
+        elsewhere = not self.pool.writes_the_troubled(self.request)
+        return wrote >= self.past[-1].at or (elsewhere and not any(seen))
 
 
 @rule
