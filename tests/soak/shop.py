@@ -97,7 +97,10 @@ class Shop(ScaleSet):
         return next(each for each in self.sets if any(vm is own for own in each.vms))
 
     def member(self, vm):
-        return super().member(vm, regular=not self.set_of(vm).options.spot)
+        """One that Azure could not allocate takes no room, or there could be no fallback."""
+        has_no_host = vm.refused and vm.provisioning in ("Failed", "Deleting")
+        parked = vm.power == "deallocated" or has_no_host
+        return super().member(vm, regular=not self.set_of(vm).options.spot, parked=parked)
 
     @property
     def size(self):

@@ -14,6 +14,7 @@ _PLAINER = {
     "model_attributes_type": "expected keys and values",
     "dict_type": "expected keys and values",
     "string_too_short": "must not be empty",
+    "too_short": "must not be empty",
     "tuple_type": "expected a list",
     "int_parsing": "expected a whole number",
     "int_type": "expected a whole number",

@@ -72,6 +72,8 @@ def _established(pool: PoolStatus) -> int:
     """Instances that have yet to serve must not widen the budget for those that do."""
     new = sum(each.is_new for each in pool.having(Phase.BOOTING))
     size = pool.ledger.allocated - max(new, pool.ledger.temporary)
+    if pool.policy.resource.service:  # There these take no room, and so could be many.
+        size -= sum(each.has_no_host for each in pool.instances)
     # Deletions can hide the spares of a set that overprovisions.
     return min(size, pool.ledger.requested) if pool.snapshot.overprovisions else size
 

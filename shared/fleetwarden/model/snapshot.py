@@ -171,6 +171,10 @@ class Snapshot:
     own_repairs: OwnRepairs = OwnRepairs.OFF
     probe_problem: str | None = None
     evictable: bool = False
+    evicts_by_deleting: bool = False
+    """If so, a deallocated VM was not evicted."""
+    zones: tuple[str, ...] = ()
+    """Where a scale set places new instances."""
     restores_within: timedelta = timedelta()
     """For how long Azure tries to bring an evicted instance back."""
     ownership: Ownership | Failure = field(default_factory=Ownership)

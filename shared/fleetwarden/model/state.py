@@ -145,6 +145,10 @@ class ServiceState(Value):
     """By resource key. They share one document, so that one conditional write covers them all."""
     size: int | None = None
     """The size to hold, in weights, before any spare."""
+    reached: int = 0
+    """As much of that as has served. The rest is held only while it is asked for or on its way."""
+    weights: dict[str, int] = Field(default_factory=dict)
+    """By resource key, the members that the size was worked out for."""
     markets: MarketMemory | None = None
     fallback_since: Time | None = None
 
@@ -228,6 +232,8 @@ class PoolState(StoredValue):
     spot_vms: tuple[str, ...] = ()
     evicted: tuple[str, ...] = ()
     """By uid, a Spot member's VMs that are allocated, and those that eviction left deallocated."""
+    found_protected: dict[str, Time] = Field(default_factory=dict)
+    """By uid, when a member's VM was last inspected, where the list does not show protection."""
     refusal_seen: Time | None = None
     """A member's newest refusal or failed launch that the service has acted on."""
 

@@ -169,3 +169,37 @@ async def test_capacity_that_a_failed_growth_left_behind_asks_for_a_person(rig):
     assert (shop.serving, shop["spot"].capacity) == ({"spot": 2, "regular": 6}, 8)
     assert "unfilled_capacity" in alerts(last)
     assert says(last, "Set its capacity to 2")
+
+
+async def test_vms_that_were_never_allocated_leave_room_for_the_fallback(rig):
+    members = {"lost": (10, SPOT), "full": (0, SPOT), "regular": (0, {})}
+    keys = {"lost": {"price": 0.03}, "full": {"price": 0.04}, "regular": {"price": 0.1}}
+    shop = Shop(rig, members, keys=keys, policy={"instances": {"min": 2, "max": 12}})
+    await shop.run(6)
+    shop["full"].room, shop["full"].no_room_error = 0, "ZonalAllocationFailed"
+    shop["lost"].set_room(0)
+    await shop.until(lambda: shop.serving["regular"] == 10, within=8)
+    await shop.until(lambda: not shop["full"].vms, within=30)
+
+
+async def test_an_empty_member_in_a_zone_that_is_down_gets_nothing(rig):
+    in_zone = {"zones": ["1"], "health_extension": True, **SPOT}
+    elsewhere = {"zones": ["2", "3"], "health_extension": True}
+    members = {"used": (4, in_zone), "empty": (0, in_zone), "regular": (8, elsewhere)}
+    keys = {"used": {"price": 0.03}, "empty": {"price": 0.04}, "regular": {"price": 0.1}}
+    limits = {"instances": {"min": 2, "max": 20, "regular": 8}}
+    shop = Shop(rig, members, keys=keys, policy=limits)
+    await shop.run(6)
+    shop["used"].fail_zone("1")
+    shop["empty"].fail_zone("1")
+    await shop.run(25)
+    assert (shop.serving["regular"], shop["empty"].capacity) == (12, 0)
+
+
+async def test_a_fallback_is_priced_by_the_member_that_carries_it(rig):
+    keys = {"spot": {"price": 0.03}, "a": {"price": 0.1}, "b": {"price": 0.3}}
+    shop = Shop(rig, {"spot": (6, SPOT), "a": (0, {}), "b": (0, {"family": "E"})}, keys=keys)
+    await shop.run(3)
+    rig.azure.quotas.families["standardDSv5Family"] = 0
+    shop["spot"].set_room(0)
+    assert says((await shop.run(8))[-1], "costs about 1.62 USD an hour more")

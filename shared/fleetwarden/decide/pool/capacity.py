@@ -54,7 +54,7 @@ class CapacityLedger:
     """Booting, but in a zone that is down, or overdue and of a model that has been replaced."""
     uncounted: int = 0
     """On their way out, and the capacity may have stopped counting them."""
-    in_members: int = 0
+    in_members: int | None = None
     """For a service: the room that its members take, each by its own worst case."""
 
     @property
@@ -86,18 +86,20 @@ class CapacityLedger:
     def room(self, limits: Limits) -> int:
         """How many more instances fit under the maximum and its surge."""
         most = limits.max + limits.surge
-        if self.requested - self.deallocated > most:
+        if self.in_members is None and self.requested - self.deallocated > most:
             return 0  # Even the present capacity, written again, could pass the maximum.
         return most - self.occupied
 
     @property
     def occupied(self) -> int:
         """How many count against the maximum."""
+        if self.in_members is not None:
+            return self.in_members
         by_list = self.allocated - self.temporary + self.pending
         by_capacity = self.requested - self.never_created - self.deallocated + self.uncounted
         if self.write_above is not None:  # Azure may not count the strays, and make as many more.
             by_list += max(0, self.listed - self.requested)
-        return max(by_list, by_capacity, self.in_members)
+        return max(by_list, by_capacity)
 
     @property
     def least_growth(self) -> int:

@@ -116,6 +116,11 @@ class InstanceStatus(NamedTuple):
         return self.healthy and not (away or silent or self.instance.reads_unhealthy)
 
     @property
+    def has_no_host(self) -> bool:
+        """Azure found no room for it, so it is as good as deallocated."""
+        return self.phase is Phase.FAILED and not self.instance.allocated
+
+    @property
     def disrupted(self) -> bool:
         """It is already out of service, and counts against the disruption budget."""
         return self.busy or self.phase is Phase.DELETING

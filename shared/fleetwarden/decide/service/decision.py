@@ -4,7 +4,7 @@ status -> the size to hold -> each member's share of it -> the members' changes,
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -20,11 +20,10 @@ from fleetwarden.decide.decision import (
 from fleetwarden.decide.guard import Guard
 from fleetwarden.decide.plan import recycle
 from fleetwarden.decide.plan.scale_out import largest_need
-from fleetwarden.decide.pool import backoff, launches
 from fleetwarden.decide.pool.status import PoolStatus
-from fleetwarden.decide.service import markets
-from fleetwarden.decide.service.size import size_to_hold
-from fleetwarden.decide.service.status import PAUSES, ServiceStatus, assess, own_state
+from fleetwarden.decide.service import markets, protection, reasons
+from fleetwarden.decide.service.size import follow_members, size_to_hold
+from fleetwarden.decide.service.status import ServiceStatus, assess, own_state
 from fleetwarden.decide.sizing import boot_time
 from fleetwarden.decide.sizing.desired import give_way
 from fleetwarden.decide.sizing.schedules import in_force
@@ -32,13 +31,9 @@ from fleetwarden.decide.sizing.targets import ServiceNeeds, Sizing
 from fleetwarden.model.action import Grow
 from fleetwarden.model.failure import Failure
 from fleetwarden.model.policy import Service
-from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.snapshot import Phase, ServiceSnapshot
 from fleetwarden.model.state import Overrides, PoolState, ServiceState
-from fleetwarden.model.units import MINUTE, show_time
-
-FALLBACK_ALERTS_AFTER = 30 * MINUTE
 
 
 def decide_service(
@@ -49,19 +44,23 @@ def decide_service(
         return decide_pool(policy, failures[0], state, now, fleet)
     scheduled = in_force(policy, now, boot_time.boot_time(policy, state))
     assert isinstance(scheduled.policy, Service)
-    service = _mark_retiring(assess(scheduled.policy, snapshot, state, fleet, now))
+    service = _mark_retiring(follow_members(assess(scheduled.policy, snapshot, state, fleet, now)))
+    due = {name: protection.to_inspect(each) for name, each in service.members.items()}
+    if any(due.values()):
+        return Decision(state, members={n: Decision(state, inspect=ids) for n, ids in due.items()})
     memory, offers = state.service or ServiceState(), markets.markets(service)
 
     # The forecast has what evictions leave of the one budget.
     shortfall = _allocator(service, offers, memory, 0).forecast_shortfall
     whole = replace(service.in_weights, policy=service.whole.policy.but(shortfall=shortfall))
-    size, sizing, sized, waits = size_to_hold(whole, state, memory.size)
+    size, sizing, sized, waits = size_to_hold(whole, state)
     whole = replace(whole, state=sized)
     needed, counted = largest_need(whole, sizing)
     wanted = max(size, min(whole.ledger.size + needed - counted, sizing.bounds[1]))
 
     may_need_more = sizing.doubted or any(each.pegged for each in sizing.answers)
-    may_shrink = not (may_need_more or whole.ledger.unexplained or sized.breaker)
+    in_doubt = may_need_more or whole.ledger.unexplained or sized.breaker
+    may_shrink = not in_doubt and policy.budget(policy.instances.max) > 0
     held, members = markets.holdings(service, state, may_shrink=may_shrink)
     allocator = _allocator(service, offers, memory, sizing.bounds[1])
     shares = allocator.step(now, wanted, _demand(sizing, sized, size), held)
@@ -78,22 +77,25 @@ def decide_service(
 
     # While nothing may be removed, the allocator takes every VM for wanted where it is.
     since = None if may_shrink else memory.fallback_since
-    since = (memory.fallback_since or now) if allocator.fallback else since
-    reasons = [
-        *_describe_unread(service),
-        *_describe_members(
+    if allocator.fallback and policy.mode == "active":
+        since = memory.fallback_since or now
+    said = [
+        *reasons.unread(service),
+        *reasons.members(
             parts, sizings, is_short=placed < wanted, has_its_size=whole.ledger.size >= wanted
         ),
-        *_describe_shortfall(wanted - placed, whole),
-        *_describe_fallback(allocator.fallback, since, service, now),
+        *reasons.shortfall(wanted, placed, sizing.bounds[1], service),
+        *reasons.fallback(allocator.fallback, since, service, shares),
         *allocator.reasons,
         *waits,
     ]
-    kept = memory.but(size=size, markets=allocator.memory, fallback_since=since)
-    events = [_of(name, e) for name, each in parts.items() for e in _news(each, held[name].evicted)]
+    kept = (sized.service or memory).but(markets=allocator.memory, fallback_since=since)
+    events = [
+        e for name, each in parts.items() for e in reasons.news(name, each, held[name].evicted)
+    ]
     joined = Decision(
         _with_members(own_state(sized), kept, parts, state, scheduled.policy),
-        reasons=tuple(reasons),
+        reasons=tuple(said),
         events=tuple(events),
         actions=tuple(action for each in parts.values() for action in each.actions),
         pool=service.whole,
@@ -209,83 +211,3 @@ def _with_members(
         state = state.with_state_of(pool.policy.resource, own)
     slowest = max(state.members.values(), key=lambda each: boot_time.boot_time(policy, each))
     return state.but(boots=slowest.boots)
-
-
-def _of(name: str, reason: Reason) -> Reason:
-    return reason.but(text=f"{name}: {reason.text}")
-
-
-def _news(part: Decision, evicted: int) -> Iterator[Reason]:
-    if evicted:
-        yield Reason(code="evicted", text=f"Azure took back {evicted} of its Spot VMs")
-    noticed = part.pool.noticed if part.pool else ()
-    yield from (each for each in noticed if not (evicted and each.code == "outside_change"))
-    yield from part.events
-
-
-def _describe_unread(service: ServiceStatus) -> Iterator[Reason]:
-    for name, each in service.unread.items():
-        text = f"{name} cannot be read, so the others may grow but not shrink: {each.failure}"
-        yield Reason(code="unreadable", text=text, alert=True)
-
-
-def _describe_members(
-    parts: Mapping[str, Decision],
-    sizings: Mapping[str, Sizing],
-    *,
-    is_short: bool,
-    has_its_size: bool,
-) -> Iterator[Reason]:
-    for name, part in parts.items():
-        assert part.pool is not None
-        holds = [each for each in part.pool.holds.reasons if each.code not in PAUSES]
-        own = [*holds, *part.reasons, *part.pool.remarks, *sizings[name].reasons]
-        told = {each.code for each in own}
-        own += (each for each in _obstacles(part.pool, is_short) if each.code not in told)
-        if has_its_size:
-            own = [each.but(alert=False) if _stops_growth(each) else each for each in own]
-        yield from (_of(name, each) for each in own)
-
-
-def _stops_growth(reason: Reason) -> bool:
-    """It needs no one while the service has its size: a cheaper member is only being tried."""
-    return reason.code in ("backoff_allocation", "backoff_quota", "no_room")
-
-
-def _obstacles(member: PoolStatus, is_short: bool) -> Iterator[Reason]:
-    """Why it is not asked for more. A refusal needs no one while another member makes up for it."""
-    state, now = member.state, member.now
-    if (held := state.backoffs.get("grow")) and (is_short or now < held.until):
-        why = backoff.explain(held, now)
-        yield why if is_short else why.but(text=f"the last try met {held.failure}", alert=False)
-    if launches.are_failing(state):
-        yield launches.allowance(state, member.instances, member.ledger.pending, now)[1]
-    room = member.policy.instances.max - member.ledger.occupied
-    if 0 < room < (unfilled := member.ledger.never_created) and not state.operations:
-        text = (
-            f"it cannot grow: its capacity counts {unfilled} VMs that Azure never made, any growth "
-            f"asks for them all, and instances.max leaves room for {room}. Set its capacity "
-            f"to {member.ledger.listed}, or raise instances.max"
-        )
-        yield Reason(code="unfilled_capacity", text=text, alert=True)
-
-
-def _describe_shortfall(short: float, whole: PoolStatus) -> Sequence[Reason]:
-    text = f"{short:g} short, and no member can take more just now"
-    return [Reason(code="short", text=text)] if short > 0 and not whole.holds.paused else []
-
-
-def _describe_fallback(
-    weight: float, since: datetime | None, service: ServiceStatus, now: datetime
-) -> Iterator[Reason]:
-    if since is None or not weight:
-        return
-    text = f"{weight:g} of the size has been on dearer VMs since {show_time(since)}"
-    prices = [(markets.price_of(each), each) for each in service.members.values()]
-    by_weight = [(price / each.weight, each.snapshot.evictable) for price, each in prices if price]
-    regular = [price for price, spot in by_weight if not spot]
-    if regular and len(by_weight) == len(prices):
-        extra = weight * (min(regular) - min(price for price, _ in by_weight))
-        text += f", which costs about {extra:,.2f} an hour more" if extra else ""
-    text += "; the cheaper members are tried again by themselves. If it lasts, add one elsewhere"
-    yield Reason(code="fallback", text=text, alert=now - since >= FALLBACK_ALERTS_AFTER)

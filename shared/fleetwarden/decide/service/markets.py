@@ -8,6 +8,7 @@ from fleetwarden.allocator import Holding, Market
 from fleetwarden.decide.plan.scale_out import startable_warm
 from fleetwarden.decide.pool import launches, operations, scheduled_events, zones
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.decide.service import protection
 from fleetwarden.decide.service.status import ServiceStatus, Unread
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.snapshot import Phase
@@ -44,12 +45,8 @@ def price_of(member: PoolStatus) -> float | None:
 
 
 def _market(name: str, member: PoolStatus) -> Market:
-    in_zones = {each.instance.zone for each in member.instances}
-    label = (
-        f"{name} (zone {min(filter(None, in_zones))})"
-        if len(in_zones) == 1 and all(in_zones)
-        else name
-    )
+    in_zones = member.snapshot.zones
+    label = f"{name} (zone {in_zones[0]})" if len(in_zones) == 1 else name
     return Market(price_of(member) or 0, member.snapshot.evictable, member.weight, label)
 
 
@@ -62,10 +59,11 @@ def holdings(
     for name, member in service.members.items():
         member, evicted = _note_evictions(member, before.of(member.policy.resource))
         member, refused = _note_refusal(member)
+        member = protection.remember(member)
         ledger, members[name] = member.ledger, member
         serving = min(ledger.size, ledger.counts[Phase.SERVING] + ledger.suspect)
         is_ours = not (member.holds.paused or member.holds.not_ours_to_size or ledger.in_flux)
-        protected = sum(bool(each.protected) for each in member.having(Phase.SERVING))
+        protected = protection.count(member)
         least = min(ledger.size, protected) if may_shrink and is_ours else ledger.size
         most = ledger.size + (_can_add(member) if is_ours else 0)
         held[name] = Holding(ledger.size, serving, evicted, refused, least, most)
@@ -87,7 +85,9 @@ def _note_evictions(member: PoolStatus, before: PoolState) -> tuple[PoolStatus, 
     running = {uid for uid, phase in phases.items() if phase not in _GONE}
     unlisted = set() if whole_list else set(state.spot_vms) - phases.keys()
     ours = operations.removals(before).keys()  # Some may have ended since.
-    evicted = set(state.spot_vms) - running - unlisted - ours
+    stopped = {uid for uid, phase in phases.items() if phase is Phase.DEALLOCATED}
+    by_others = stopped if snapshot.evicts_by_deleting else set()
+    evicted = set(state.spot_vms) - running - unlisted - ours - by_others
     left = {uid for uid in (*state.evicted, *evicted) if phases.get(uid) in _GONE}
     left |= set() if whole_list else set(state.evicted) - phases.keys()
     state = state.but(
@@ -116,7 +116,7 @@ def _fits(member: PoolStatus) -> bool:
 def _can_add(member: PoolStatus) -> int:
     """As many as scale-out would ask for. The rest is better asked of another member."""
     state, ledger, now = member.state, member.ledger, member.now
-    in_zones = {each.instance.zone for each in member.instances}
+    in_zones = set(member.snapshot.zones)
     under_notice = scheduled_events.to_be_removed(member.active_events)
     if (in_zones and in_zones <= zones.down(state)) or (member.snapshot.evictable and under_notice):
         return 0

@@ -126,7 +126,7 @@ def assess(
         each.take_requests(whole.state.overrides)
 
     statuses = {
-        name: _counted(replace(each.finish(fleet), weight=weight))
+        name: _finish_member(each, weight, fleet)
         for (name, each), weight in zip(drafts.items(), weights, strict=True)
     }
     status = _finish(whole, list(statuses.values()), unread, fleet)
@@ -230,7 +230,7 @@ def _add_ledgers(
     sums = {
         field.name: sum(getattr(each, field.name) * weight for each, weight in ledgers)
         for field in fields(CapacityLedger)
-        if field.name not in ("counts", "write_above")
+        if field.name not in ("counts", "write_above", "in_members")
     }
     sums["requested"] += sum(each.counts.total() * each.weight for each in unread.values())
     sums["unexplained"] += len(unread)
@@ -243,29 +243,36 @@ def _add_ledgers(
 
 
 def _occupied(member: Draft | PoolStatus) -> int:
-    """Until reads have caught up with a failed growth, its VMs may yet be listed."""
+    """What Azure refused leaves room for a fallback, once reads show that none of it runs."""
     unsettled = any(isinstance(each.action, Grow) for each in member.state.operations)
-    return member.ledger.occupied + member.ledger.never_created * unsettled
+    refused = sum(each.has_no_host for each in member.instances)
+    return member.ledger.occupied + member.ledger.never_created * unsettled - refused
 
 
-def _counted(member: PoolStatus) -> PoolStatus:
-    return replace(member, state=note_count(member).but(observed=member.now))
+def _finish_member(draft: Draft, weight: int, fleet: Overrides) -> PoolStatus:
+    member, change = draft.finish(fleet), draft.outside_change
+    # Whoever clears capacity that was never filled does not ask for a smaller service.
+    cleared = max(0, min(-change, draft.before.never_created - member.ledger.never_created))
+    state = note_count(member).but(observed=member.now)
+    return replace(member, state=state, weight=weight, outside_change=change + cleared)
 
 
 def _finish(
     whole: Draft, members: Sequence[PoolStatus], unread: Mapping[str, Unread], fleet: Overrides
 ) -> PoolStatus:
-    """Ownership and mismatches are each member's own, so only pauses hold the whole."""
+    """Ownership and mismatches are each member's own, so only pauses are the whole's reasons."""
     whole.instances = tuple(i for each in members for i in each.instances)
     signals, rules = readings.combine(whole.policy, members, whole.not_at_work, all_read=not unread)
     status = whole.finish(fleet)
     pauses = tuple(each for each in status.holds.reasons if each.code in PAUSES)
+    ours = [not each.holds.not_ours_to_size for each in members]
     # A Spot VM that goes is no one's wish for a smaller service.
     changes = (m.outside_change * m.weight for m in members if not m.snapshot.evictable)
     return replace(
         status,
         snapshot=replace(status.snapshot, readings=signals, rule_readings=rules),
-        holds=replace(status.holds, reasons=pauses, not_ours_to_size=False),
+        state=status.state.but(never_created=whole.state.never_created),
+        holds=replace(status.holds, reasons=pauses, not_ours_to_size=not any(ours)),
         outside_change=sum(changes),
         unread=sum(each.counts[Phase.SERVING] * each.weight for each in unread.values()),
     )

@@ -108,6 +108,8 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
         ),
         own_repairs=OwnRepairs.RUNNING if repairs else OwnRepairs.OFF,
         evictable=is_spot(profile),
+        evicts_by_deleting=_evicts_by_deleting(profile),
+        zones=tuple(scale_set.get("zones") or ()),
         restores_within=_ISO_DURATION.validate_python(restores_within),
         ownership=Ownership(rival=service, exclusive=service is not None),
         priority_mix=mix,
@@ -118,6 +120,11 @@ def parse_scale_set(scale_set: Json, members: list[Json]) -> Snapshot:
 def is_spot(profile: Json) -> bool:
     """Of a scale set's VM profile, or of a VM's properties."""
     return str(profile.get("priority")).lower() in ("spot", "low")
+
+
+def _evicts_by_deleting(profile: Json) -> bool:
+    """Deallocate is Azure's default."""
+    return str(profile.get("evictionPolicy")).lower() == "delete"
 
 
 def _priority_mix(scale_set: Json) -> PriorityMix | None:
@@ -154,9 +161,7 @@ def parse_setup(scale_set: Json) -> ScaleSetSetup:
         event_grid=bool((targets.get("eventGridAndResourceGraph") or {}).get("enable")),
         zones=tuple(scale_set.get("zones") or ()),
         backend_pools=_backend_pools(profile),
-        # Deallocate is Azure's default.
-        deallocates_on_eviction=is_spot(profile)
-        and str(profile.get("evictionPolicy")).lower() != "delete",
+        deallocates_on_eviction=is_spot(profile) and not _evicts_by_deleting(profile),
     )
 
 
