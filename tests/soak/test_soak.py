@@ -88,9 +88,11 @@ ONCE_FAILED = {
 }
 ONCE_FAILED_SERVICES = {
     "capacity that cannot be filled is notified": 11,
-    "an unreadable member has what we just added to it": 17,
+    "a failed VM that repair will start takes room": 15,
+    "a VM whose OS failed takes room": 17,
     "a failed growth's VMs take room before they are listed": 46,
     "a saturated service removes no surplus": 226,
+    "unfilled capacity is no partial list": 296,
 }
 
 

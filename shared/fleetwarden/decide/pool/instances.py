@@ -117,8 +117,9 @@ class InstanceStatus(NamedTuple):
 
     @property
     def has_no_host(self) -> bool:
-        """Azure found no room for it, so it is as good as deallocated."""
-        return self.phase is Phase.FAILED and not self.instance.allocated
+        """Azure found no room for this new VM, which will be deleted and never started."""
+        had_one = self.instance.allocated or self.instance.never_started  # Its OS failed to start.
+        return self.phase is Phase.FAILED and self.is_new and not had_one
 
     @property
     def disrupted(self) -> bool:
