@@ -5,7 +5,7 @@ from collections import Counter
 from fleetwarden.sim import Response
 from tests.rig import MINUTE, START
 from tests.soak.endpoints import Webhook
-from tests.soak.record import IN_FLIGHT, Record, is_mass_failure, is_well
+from tests.soak.record import IN_FLIGHT, Record, ever, is_mass_failure, is_sound, is_well
 from tests.soak.rules import RULES, Write
 from tests.soak.service import Service
 from tests.soak.troubles import HELD_BACK_SECONDS
@@ -112,6 +112,8 @@ class Checker:
             return None  # Only a replacement is left to try, and that is its owner's to make.
         if _pass_for_a_zone(members) and "zone_outage" in self._webhook.open(pool):
             return None  # No read tells them from an outage, so a person must.
+        if self._trial_failed(pool) and "breaker_open" in self._webhook.open(pool):
+            return None
         if ill:
             return pool.repairs and f"has {ill} unhealthy"
         if pool.repairs and (out := sum(each.out for each in members)):
@@ -131,6 +133,13 @@ class Checker:
         has_room = sum(not each.parked for each in members) < pool.most + pool.surge
         is_thin = is_thin and has_room
         return is_thin and f"has not rebalanced: its zones have {dict(zones)}"
+
+    def _trial_failed(self, pool):
+        """The instance on trial has not been well since, as when it fell ill again at once."""
+        record = self.of(pool)
+        if not record.trial or (uid := record.trial[0]) not in record.moments[-1].members:
+            return False
+        return not ever(record.last(self.azure.now - record.trial[1])[:-1], uid, is_sound)
 
     def _written_by(self, request):
         path = request.path.lower()

@@ -83,13 +83,15 @@ def _wait(pool: PoolStatus, sizing: Sizing, guard: Guard, ill: InstanceStatus) -
 def _propose_step(
     pool: PoolStatus, sizing: Sizing, guard: Guard, ill: InstanceStatus
 ) -> Reason | None:
-    record, possible = ill.record, pool.snapshot.can.steps
+    record, possible, repair = ill.record, pool.snapshot.can.steps, pool.policy.repair
     on_trial = pool.breaker is breaker.State.TRIAL
-    step = _next_step(pool.policy.repair, record)
+    step = _next_step(repair, record)
     step = Step.RESTART if on_trial and Step.RESTART in possible else step
     # One that never came up has nothing on its disks to keep.
     may_replace = Step.REPLACE in possible and not pool.holds.not_ours_to_size
-    step = Step.REPLACE if ill.health.launched and may_replace else step
+    # To start one with no host could pass a service's maximum, and another member may have room.
+    no_host = sizing.service and not ill.instance.allocated and Step.REPLACE in repair.steps
+    step = Step.REPLACE if (ill.health.launched or no_host) and may_replace else step
     if (hold := guard.hold(Purpose.REPAIR, ill, step)) is Rule.MISMATCH:
         return _about(ill, *_HELD_BY[hold])
     if step is None or hold:
