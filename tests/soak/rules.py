@@ -145,7 +145,7 @@ class Write:
         *since, then = self.record.last(self.after.at - at)
         # Where the trial replaces an instance, it is a new one that must be well.
         tried = {uid} if uid in self.before.members else self.before.members.keys() - then.members
-        return any(ever(since, each, is_sound) for each in tried)
+        return any(ever(since, each, lambda m: m.works and not m.ill) for each in tried)
 
     @property
     def made_up_for(self):

@@ -10,6 +10,7 @@ from tests.rig import MINUTE, START, load, scale_set_id
 from tests.soak import outages
 from tests.soak.pools import ScaleSet
 from tests.soak.record import is_well
+from tests.soak.service import SETTLES_WITHIN
 from tests.soak.troubles import setting
 
 
@@ -148,13 +149,18 @@ class Shop(ScaleSet):
 
     def room(self, members):
         azure, quotas = self.azure, self.azure.quotas
+        # No read says at once that a failed growth left no VM.
+        lately = {
+            call.path.lower() for call in azure.writes if azure.now - call.at <= SETTLES_WITHIN
+        }
+        unsettled = sum(max(0, _unfilled(each)) for each in self.sets if each.id.lower() in lately)
 
         def fits(scale_set):
             spot = scale_set.options.spot
             alike = self.spot if spot else [scale_set]
             used = sum(len(each.vms) * each.options.cores for each in alike)
             quota = quotas.spot if spot and quotas.spot is not None else azure.core_quota
-            rooms = [self.most - sum(not each.parked for each in members)]
+            rooms = [self.most - sum(not each.parked for each in members) - unsettled]
             if _unfilled(scale_set) > rooms[0]:
                 return 0
             if quota is not None:
