@@ -145,7 +145,9 @@ class Write:
         *since, then = self.record.last(self.after.at - at)
         # Where the trial replaces an instance, it is a new one that must be well.
         tried = {uid} if uid in self.before.members else self.before.members.keys() - then.members
-        return any(ever(since, each, lambda m: m.works and not m.ill) for each in tried)
+        # Beside our own probe, a late read can show Azure's report from before the step.
+        is_late = self.pool.probes and self.before.lag
+        return any(ever(since, u, lambda m: m.works and (is_late or not m.ill)) for u in tried)
 
     @property
     def made_up_for(self):

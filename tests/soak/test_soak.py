@@ -56,6 +56,8 @@ ONCE_FAILED = {
     "a deleting VM takes room beside an unlisted one": 2068,
     "a VM just deallocated had load": 2440,
     "rebalancing goes on while it helps": 2481,
+    "one failed probe does not free a request from the minimum": 2763,
+    "a rule's demand counts those at work in a false alarm": 2938,
     "a boot's CPU is not multiplied by the dead": 3072,
     "a partial list may hide a mass failure": 3684,
     "unread health ends no zone's outage": 3788,
@@ -93,6 +95,8 @@ ONCE_FAILED_SERVICES = {
     "a failed growth's VMs take room before they are listed": 46,
     "a saturated service removes no surplus": 226,
     "unfilled capacity is no partial list": 296,
+    "what comes back from repair waits as any surplus does": 738,
+    "a size that cannot be reached can still fall": 748,
 }
 
 

@@ -82,6 +82,11 @@ def _breaks_minimum(guard: "Guard", effect: Effect, *, on_hearsay: bool = False)
     return taken + effect.unnamed > guard.budget.spare(effect.needed)
 
 
+def _is_at_work(guard: "Guard", each: InstanceStatus) -> bool:
+    """One failed probe does not outweigh the load that it carries."""
+    return each.in_order or (each.running and each.uid in guard.pool.workload.working)
+
+
 PAUSE = Check(Rule.PAUSE, lambda g, _: g.pool.holds.paused)
 OWNERSHIP = Check(Rule.OWNERSHIP, lambda g, _: g.pool.holds.not_ours_to_size)
 OWNERSHIP_TO_REPLACE = Check(
@@ -127,6 +132,9 @@ MINIMUM_ON_HEARSAY = Check(
 MINIMUM_IF_HEALTHY = Check(
     Rule.MINIMUM, lambda g, e: e.targets[0].in_order and MINIMUM.stops(g, e), "if healthy"
 )
+MINIMUM_IF_AT_WORK = Check(
+    Rule.MINIMUM, lambda g, e: _is_at_work(g, e.targets[0]) and MINIMUM.stops(g, e), "if at work"
+)
 MINIMUM_ON_STANDBY = Check(Rule.MINIMUM, lambda g, e: e.standby < g.pool.policy.instances.min)
 BUDGET = Check(Rule.BUDGET, lambda g, e: e.takes > g.allowance(Purpose.SCALE_IN))
 BUDGET_FIRST_CALL = Check(
@@ -157,7 +165,7 @@ TABLE: Mapping[Purpose, Sequence[Check]] = {
     Purpose.CLEAR_DEALLOCATED: (*_TO_SHRINK, REPAIR_PAUSE, PROTECTION, BUDGET_FIRST_CALL),
     Purpose.REQUEST: (
         *(PROTECTION, PAUSE, OWNERSHIP_TO_REPLACE, MISMATCH_TO_REPLACE, LOST_STATE_BUT_RESTART),
-        *(MINIMUM_IF_HEALTHY, BUDGET),
+        *(MINIMUM_IF_AT_WORK, BUDGET),
     ),
     # It loses nothing by waiting, so even a notice that may be forged can hold it up.
     Purpose.MAINTENANCE: (

@@ -147,6 +147,8 @@ class ServiceState(Value):
     """The size to hold, in weights, before any spare."""
     reached: int = 0
     """As much of that as has served. The rest is held only while it is asked for or on its way."""
+    placed: int = 0
+    """The most that the last pass had or asked for, with its spare and the overlap of moving."""
     weights: dict[str, int] = Field(default_factory=dict)
     """By resource key, the members that the size was worked out for."""
     markets: MarketMemory | None = None

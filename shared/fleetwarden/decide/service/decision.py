@@ -89,7 +89,10 @@ def decide_service(
         *allocator.reasons,
         *waits,
     ]
-    kept = (sized.service or memory).but(markets=allocator.memory, fallback_since=since)
+    most = max(round(placed), size, whole.ledger.size)
+    kept = (sized.service or memory).but(
+        markets=allocator.memory, fallback_since=since, placed=most
+    )
     events = [
         e for name, each in parts.items() for e in reasons.news(name, each, held[name].evicted)
     ]

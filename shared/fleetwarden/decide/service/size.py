@@ -42,12 +42,17 @@ def size_to_hold(
     memory, change = whole.state.service or ServiceState(), whole.outside_change
     held = reached = ledger.size
     if memory.size is not None and policy.mode == "active":
+        # What comes back from repair goes as any surplus does, once the load shows that it may.
+        if (policy.signals or policy.rules) and ledger.size > memory.placed:
+            change = ledger.size - memory.placed
         reached = max(0, memory.reached + change)
         held = max(0, min(memory.size + change, max(reached, ledger.size)))
     counts = Counts(held, min(held, ledger.counts[Phase.SERVING]))
     state = note_count(whole).but(surplus_since=None) if whole.outside_change else note_count(whole)
     sizing, state = from_load(whole, state, before, counts, is_ours=not whole.holds.paused)
     in_doubt = bool(ledger.unexplained or state.breaker)
+    if ledger.size <= counts.serving and not any(each.pegged for each in sizing.answers):
+        counts = Counts(held, held)  # No more are coming, and the load may no longer need them.
     state = note_surplus(state, counts._replace(mismatch=in_doubt), sizing, now)
 
     target = None if in_doubt else scale_in_target(policy, state, sizing, *counts[:2], now)

@@ -41,7 +41,8 @@ def from_load(
     """By signals, rules, limits and requests. This much is the same for a service."""
     policy, now = pool.policy, pool.now
     state, clean_at = _note_mass_failure(pool, state, before)
-    counts = counts._replace(after_outage=bool(clean_at), leaving=pool.ledger.counts[Phase.LEAVING])
+    leaving = pool.ledger.counts[Phase.LEAVING]
+    counts = counts._replace(after_outage=bool(clean_at), leaving=leaving, working=pool.working)
     snapshot = without_impossible(policy, pool.snapshot)
     sizing, state = from_signals(policy, snapshot, state, now)
     state = state.but(shadow=shadow.follow(policy, snapshot, state, counts.size, sizing, now))

@@ -26,6 +26,8 @@ class Counts(NamedTuple):
     """The metrics may yet be those of a mass failure, in which little work was done."""
     leaving: int = 0
     """Those that serve on while they are replaced."""
+    working: int = 0
+    """Those that carry load, even if they read unhealthy."""
 
 
 class ServiceNeeds(NamedTuple):

@@ -224,9 +224,8 @@ def apply_rules(
     has_grown = step and stepper.follows and not stepper.is_short_of(step)
     present = replace(stepper, values=stepper.since_step) if has_grown else stepper
     if (asking := present.run(None).trigger) and asking.grows:
-        sizing = replace(
-            sizing, demand=max(sizing.demand, asking.propose(counts.serving + counts.leaving))
-        )
+        at_work = max(counts.serving + counts.leaving, counts.working)
+        sizing = replace(sizing, demand=max(sizing.demand, asking.propose(at_work)))
     if step and step.open and step.grows:
         sizing = replace(sizing, demand=max(sizing.demand, step.goal))
     if state.restore_until and grows and stepper.follows:
