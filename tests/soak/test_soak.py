@@ -59,6 +59,7 @@ ONCE_FAILED = {
     "one failed probe does not free a request from the minimum": 2763,
     "a rule's demand counts those at work in a false alarm": 2938,
     "a boot's CPU is not multiplied by the dead": 3072,
+    "no surplus stands in for a replacement while the signal is missing": 3101,
     "a partial list may hide a mass failure": 3684,
     "unread health ends no zone's outage": 3788,
     "a rule's check for flapping sees settled points": 4081,

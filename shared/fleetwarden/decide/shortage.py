@@ -40,7 +40,8 @@ def follow(pool: PoolStatus, sizing: Sizing) -> Shortage | None:
     if last is None:
         return fresh
     # A pool that follows a rise is always a little behind it, and that is no shortage.
-    follows = last.met_since or now - last.since < FOLLOWS_WITHIN
+    can_follow = needed <= sizing.bounds[1]
+    follows = last.met_since or (can_follow and now - last.since < FOLLOWS_WITHIN)
     keeps_up = follows and working >= last.needed and not any(a.pegged for a in sizing.answers)
     if fresh and not keeps_up:
         outdated = working >= last.needed or now - last.since >= ALERT_AFTER

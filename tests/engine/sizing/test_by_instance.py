@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetwarden.engine import reconcile
+from fleetwarden.engine import observe
 from fleetwarden.engine.queries.replay import replay
 from fleetwarden.sim import Fault, Quirks
 from tests.contract.agent_pool import AgentPool
@@ -21,19 +21,19 @@ MEMORY = {"metric": "Available Memory Percentage", "target": 20, "remaining_of":
 @pytest.fixture
 def look(rig, monkeypatch):
     """Runs a pass. Returns its snapshot, and how many calls it made for metrics."""
-    given, decide = [], reconcile.decide
+    given, decide = [], observe.decide
 
     def spy(policy, snapshot, *rest):
         given.append(snapshot)
         return decide(policy, snapshot, *rest)
 
     async def once(wanted=True):
-        monkeypatch.setattr(reconcile, "wants_each_instance", lambda *_: wanted)
+        monkeypatch.setattr(observe, "wants_each_instance", lambda *_: wanted)
         before = len(rig.calls("metrics"))
         await rig.once()
         return given[-1], len(rig.calls("metrics")) - before
 
-    monkeypatch.setattr(reconcile, "decide", spy)
+    monkeypatch.setattr(observe, "decide", spy)
     return once
 
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleetwarden.engine import reconcile
+from fleetwarden.engine import warm_start
 from fleetwarden.sim import Fault, Quirks
 from tests.rig import CPU, MINUTE, START, codes, load, resource, says
 
@@ -13,7 +13,7 @@ BUDGET = {"shortfall": "0.1%"}
 
 @pytest.fixture(autouse=True)
 def _short_history(monkeypatch):
-    monkeypatch.setattr(reconcile, "HISTORY_SPAN", timedelta(days=4))
+    monkeypatch.setattr(warm_start, "HISTORY_SPAN", timedelta(days=4))
 
 
 def daily_rush(at):
@@ -76,7 +76,7 @@ async def test_history_that_cannot_be_read_is_tried_again_an_hour_later(rig):
 
 
 async def test_one_pass_reads_only_a_few_pools_histories(rig, monkeypatch):
-    monkeypatch.setattr(reconcile, "HISTORIES_A_PASS", 1)
+    monkeypatch.setattr(warm_start, "HISTORIES_A_PASS", 1)
     add(rig, demand=load(6))
     add(rig, demand=load(6), name="api")
     first, second = await rig.tick(), await rig.tick()

@@ -8,7 +8,7 @@ import pytest
 from fleetwarden.cli.backtest.sources import read_live
 from fleetwarden.cli.live import AzureReader
 from fleetwarden.cloud.signals import history
-from fleetwarden.engine import reconcile
+from fleetwarden.engine import warm_start
 from fleetwarden.model.settings import Settings
 from fleetwarden.sim import Fault
 from tests.aks_rig import NODE_CPU, PODS, add_agent_pool
@@ -21,7 +21,7 @@ BUDGET = {"shortfall": "0.1%"}
 
 @pytest.fixture(autouse=True)
 def _short_history(monkeypatch):
-    monkeypatch.setattr(reconcile, "HISTORY_SPAN", timedelta(hours=25))
+    monkeypatch.setattr(warm_start, "HISTORY_SPAN", timedelta(hours=25))
     monkeypatch.setattr(history, "LONGEST", timedelta(hours=25))
     monkeypatch.setattr("fleetwarden.cli.common.start_logging", lambda level: None)
 

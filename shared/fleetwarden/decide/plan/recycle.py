@@ -67,6 +67,8 @@ def _batch(pool: PoolStatus, running: int) -> int:
     ledger, state = pool.ledger, pool.state
     if state.operations or not running == ledger.size == ledger.counts[Phase.SERVING]:
         return 0
+    if state.doubt_since and state.restore_until:
+        return 0  # A surplus would pass for the replacement, and doubt never shrinks.
     batch = 1 if launches.are_failing(state) else pool.policy.budget(ledger.allocated)
     return min(batch, pool.room, pool.snapshot.removal_limit or batch)
 
