@@ -156,7 +156,8 @@ class Checker:
             if wrong := rule(write):
                 self.fail(rule.__name__, f"{write.pool.name}: {wrong} ({call})")
         taken = dict.fromkeys(write.victims, self.azure.now)
-        write.record.taken |= taken
+        kept = {u: at for u, at in write.record.taken.items() if u not in write.tidied}
+        write.record.taken = kept | taken
         is_trial = write.unasked and is_mass_failure(write.before) and write.is_trial_due
         if is_trial and not write.trial_has_healed:
             write.record.trial = write.unasked[0], self.azure.now

@@ -53,6 +53,8 @@ class Write:
             for uid, was in self.before.members.items()
             if (now := self.after.members.get(uid)) and not (self.lowered or steers)
         ]
+        self.tidied = {uid for uid, each in self.after.members.items() if steers and each.doomed}
+        self.tidied -= {uid for uid, each in self.before.members.items() if each.doomed}
         # A drain through a hook is judged, and so again is what follows it.
         self.took = [
             uid
