@@ -94,13 +94,15 @@ def _out_of_balance(pool: PoolStatus) -> dict[str, str]:
     counts = Counter(each.zone for each in members)
     # Scale-in evens the zones too, so only what the pool will keep is moved.
     keeps = min(len(members), state.last.wanted or 0) if state.last else 0
-    lacking = sum(max(0, keeps // len(counts.keys() | back) - counts[zone]) for zone in back)
+    share = keeps // len(counts.keys() | back)
+    thin = {zone for zone in back if counts[zone] < share}
+    lacking = sum(share - counts[zone] for zone in thin)
     since = max(state.zone_outages[zone].back or pool.now for zone in back) + zones.RECOVERY
     newest = max((each.created or since for each in members), default=since)
     last_added = {i.zone for i in members if i.created and newest - i.created < ADDED_TOGETHER}
-    if newest > since and not last_added & back:
+    if newest > since and not last_added & thin:
         return {}  # Azure still places them elsewhere, so moving more would not help.
-    movable = [i.instance for i in pool.healthy if not (i.protected or i.instance.zone in back)]
+    movable = [i.instance for i in pool.healthy if not (i.protected or i.instance.zone in thin)]
     return {each.uid: why for each in choose(ScaleInRule.OLDEST, movable, members, lacking)}
 
 
