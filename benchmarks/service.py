@@ -94,21 +94,19 @@ def run(scene: Any, budget: float, setup: Setup) -> Outcome:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.service", description=__doc__)
-    parser.add_argument("scenes", nargs="*", default=["west3", "calm3"], help="from scenes.json")
-    parser.add_argument("--days", type=float, default=4, help="how much of each to play")
+    parser.add_argument("scenes", nargs="*", default=["cpu3", "nodes16"], help="from scenes.json")
+    parser.add_argument("--days", type=float, help="how much of each to play; default: all")
+    parser.add_argument("--warm", action="store_true", help="also play it with warm VMs")
     parser.add_argument("--budget", type=float, default=0.01)
     options = parser.parse_args()
     referee = capacity.load_referee()
     scenes = referee.scenes(capacity.FOLDER / "scenes.json")
     if unknown := set(options.scenes) - scenes.keys():
         parser.error(f"no scene {', '.join(unknown)}: choose from {', '.join(scenes)}")
-    setups = [
-        Setup("all regular", spot=False),
-        Setup("the engine"),
-        Setup("warm, starts in 2 minutes", warm=WARM, start_minutes=2),
-    ]
+    setups = [Setup("all regular", spot=False), Setup("the engine")]
+    setups += [Setup("warm, starts in 2 minutes", warm=WARM, start_minutes=2)] * options.warm
     for name in options.scenes:
-        minutes = round(options.days * DAY / MINUTE)
+        minutes = options.days and round(options.days * DAY / MINUTE)
         scene = referee.Scene(*(part[:minutes] for part in scenes[name]))
         alone = referee.play(
             scene, capacity.policy(referee, len(scene.room[0]), options.budget, [])

@@ -98,6 +98,7 @@ ONCE_FAILED_SERVICES = {
     "unfilled capacity is no partial list": 296,
     "what comes back from repair waits as any surplus does": 738,
     "a size that cannot be reached can still fall": 748,
+    "an unreadable member's deletes hold the budget from repair": 867,
 }
 
 
@@ -127,8 +128,8 @@ async def go_ahead(*_):
     """No last look."""
 
 
-def believe_evictions(policy, snapshot, state, now, in_force=scheduled_events.in_force):
-    return in_force(policy, replace(snapshot, evictable=True), state, now)
+def believe_evictions(policy, snapshot, *given, believed=scheduled_events.believed):
+    return believed(policy, replace(snapshot, evictable=True), *given)
 
 
 def narrowed(**changes):
@@ -306,7 +307,7 @@ GUARDS = {
         ("minimum", "budget", "needed"),
         AgentPool,
         troubles.forged_notice,
-        (scheduled_events, "in_force", believe_evictions),
+        (scheduled_events, "believed", believe_evictions),
     ),
     "Retry-After": (
         "retry_after",

@@ -12,16 +12,12 @@ from fleetwarden.model.snapshot import Phase
 
 
 class Budget:
-    def __init__(
-        self, whole: PoolStatus, members: Sequence[PoolStatus] = (), unread: int = 0
-    ) -> None:
-        """`unread` is what members that cannot be read may have out of service."""
+    def __init__(self, whole: PoolStatus, members: Sequence[PoolStatus] = ()) -> None:
         self.whole = whole
         self.room = whole.room
         self.disruptions: dict[str, Disruption] = {}
         """Those admitted so far, by instance uid."""
-        self._unnamed = size = 0
-        out, self._kept_for_repair = unread, unread
+        self._unnamed = self._kept_for_repair = size = out = 0
         self._available: dict[str, int] = {}
         for pool in members or [whole]:
             cost, instances, restoring = self._cost(pool), pool.instances, _restoring(pool)
@@ -32,6 +28,12 @@ class Budget:
             self._available |= {each.uid: pool.weight for each in instances if each.available}
         self._total = whole.policy.budget(max(1, size))
         self._left = self._total - out
+
+    def reserve(self, weight: int, out: int, stuck: int) -> None:
+        """For the VMs that a member which cannot be read has out of service."""
+        cost = weight if self.whole.policy.budget_is_a_share else 1
+        self._left -= cost * out
+        self._kept_for_repair += cost * stuck
 
     def allows(self, pool: PoolStatus, *, for_repair: bool) -> int:
         """How many more of its VMs may be disrupted. It is rounded up to one, however heavy."""

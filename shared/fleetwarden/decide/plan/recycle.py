@@ -20,7 +20,8 @@ from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import HOUR, MINUTE, show_duration
 
 PROTECTION_RECHECKED = HOUR
-ADDED_TOGETHER = MINUTE
+ADDED_TOGETHER = 15 * MINUTE
+"""One batch may rightly go to one zone, so the batch before it counts too."""
 
 
 def mark_retiring(
@@ -99,7 +100,8 @@ def _out_of_balance(pool: PoolStatus) -> dict[str, str]:
     lacking = sum(share - counts[zone] for zone in thin)
     since = max(state.zone_outages[zone].back or pool.now for zone in back) + zones.RECOVERY
     newest = max((each.created or since for each in members), default=since)
-    last_added = {i.zone for i in members if i.created and newest - i.created < ADDED_TOGETHER}
+    lately = max(since - MINUTE, newest - ADDED_TOGETHER)
+    last_added = {i.zone for i in members if i.created and i.created > lately}
     if newest > since and not last_added & thin:
         return {}  # Azure still places them elsewhere, so moving more would not help.
     movable = [i.instance for i in pool.healthy if not (i.protected or i.instance.zone in thin)]

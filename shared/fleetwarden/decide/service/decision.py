@@ -110,11 +110,10 @@ def decide_service(
 
 def _budget(service: ServiceStatus) -> Budget:
     whole = service.whole
-    unread = sum(
-        each.out_of_service(whole.now) * (each.weight if whole.policy.budget_is_a_share else 1)
-        for each in service.unread.values()
-    )
-    return Budget(whole, list(service.members.values()), unread)
+    budget = Budget(whole, list(service.members.values()))
+    for each in service.unread.values():
+        budget.reserve(each.weight, *each.out_of_service(whole.now))
+    return budget
 
 
 def _mark_retiring(service: ServiceStatus) -> ServiceStatus:

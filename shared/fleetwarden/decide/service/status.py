@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 from fleetwarden.decide.pool import operations, workload
 from fleetwarden.decide.pool.capacity import CapacityLedger, count_unhealthy
+from fleetwarden.decide.pool.instances import LONGEST_DELETE
 from fleetwarden.decide.pool.status import Draft, PoolStatus
 from fleetwarden.decide.pool.workload import Workload
 from fleetwarden.decide.service import readings
@@ -60,8 +61,12 @@ class Unread(NamedTuple):
         since = (o.action for o in self.state.operations if self.last and o.started >= self.last.at)
         return sum(a.count if isinstance(a, Grow) else isinstance(a, Start) for a in since)
 
-    def out_of_service(self, now: datetime) -> int:
-        return len(operations.busy_instances(self.state, now) | self.state.drains.keys())
+    def out_of_service(self, now: datetime) -> tuple[int, int]:
+        """How many we may have out, and how many of those are too doubtful to hold up a repair."""
+        state = self.state
+        out = operations.busy_instances(state, now) | state.drains.keys()
+        young = tuple(each for each in state.operations if now - each.started < LONGEST_DELETE)
+        return len(out), len(out - operations.busy_instances(state.but(operations=young), now))
 
 
 @dataclass(frozen=True)
