@@ -105,14 +105,7 @@ class Checker:
         well, ill = sum(map(is_well, members)), sum(each.ill for each in members)
         now = self.of(pool).moments[-1]
         goal = max(now.least, pool.demand, now.floor)
-        if not (pool.repairs or all(each.works or each.parked for each in members)):
-            return None  # What cannot be mended may fill the pool.
-        reimaged = (each for uid, each in pool.members().items() if uid in self.of(pool).reimaged)
-        if pool.owned and any(each.ill for each in reimaged):
-            return None  # Only a replacement is left to try, and that is its owner's to make.
-        if _pass_for_a_zone(members) and "zone_outage" in self._webhook.open(pool):
-            return None  # No read tells them from an outage, so a person must.
-        if self._trial_failed(pool) and "breaker_open" in self._webhook.open(pool):
+        if self._needs_a_person(pool):
             return None
         if ill:
             return pool.repairs and f"has {ill} unhealthy"
@@ -133,6 +126,17 @@ class Checker:
         has_room = sum(not each.parked for each in members) < pool.most + pool.surge
         is_thin = is_thin and has_room
         return is_thin and f"has not rebalanced: its zones have {dict(zones)}"
+
+    def _needs_a_person(self, pool):
+        members, alerts = pool.members(), self._webhook.open(pool)
+        if not (pool.repairs or all(each.works or each.parked for each in members.values())):
+            return True  # What cannot be mended may fill the pool.
+        cannot_replace = pool.owned or ("replace" not in pool.steps and "repair_given_up" in alerts)
+        if cannot_replace and any(members[u].ill for u in members.keys() & self.of(pool).reimaged):
+            return True  # Only a replacement is left to try.
+        if _pass_for_a_zone(members.values()) and "zone_outage" in alerts:
+            return True  # No read tells them from an outage.
+        return self._trial_failed(pool) and "breaker_open" in alerts
 
     def _trial_failed(self, pool):
         """The instance on trial has not been well since, as when it fell ill again at once."""

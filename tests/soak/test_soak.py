@@ -80,6 +80,7 @@ ONCE_FAILED = {
     "spares that no list showed do not hide demand": 7867,
     "points read before a stall do not pass for settled": 7923,
     "a cancelled pass leaves no pool waiting for its batch": 8073,
+    "no maintenance is drained for while probes tell nothing": 8235,
     "a cancel that is owed earns a notice no credit": 8256,
     "an outage may have come and gone unread": 8378,
     "one failed read of the nodes lowers no count": 8394,

@@ -113,8 +113,11 @@ HIDDEN_FAILURE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.reads_as
 HIDDEN_FAILURE_OR_NO_PROBE = Check(Rule.HIDDEN_FAILURE, _may_hide_failure)
 HIDDEN_FAILURE_ONCE_DRAINED = Check(
     Rule.HIDDEN_FAILURE,
-    lambda g, e: g.budget.whole.reads_as_mass_failure(e.targets),
+    lambda g, e: NO_PROBE.stops(g, e) or g.budget.whole.reads_as_mass_failure(e.targets),
     "counting these",
+)
+NO_PROBE = Check(
+    Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.snapshot.probe_problem, "with no probe"
 )
 ZONE = Check(
     Rule.ZONE,
@@ -172,7 +175,7 @@ TABLE: Mapping[Purpose, Sequence[Check]] = {
         *(*_TO_DRAIN, BREAKER, HIDDEN_FAILURE_ONCE_DRAINED),
         *(ZONE, MINIMUM_ON_HEARSAY, BUDGET),
     ),
-    Purpose.RELAYED_MAINTENANCE: (*_TO_DRAIN, ZONE, MINIMUM, BUDGET),
+    Purpose.RELAYED_MAINTENANCE: (*_TO_DRAIN, NO_PROBE, ZONE, MINIMUM, BUDGET),
     Purpose.ACKNOWLEDGE: _TO_DRAIN,
     Purpose.RECYCLE: (*_TO_SCALE_IN, REPAIR_PAUSE, ZONE, PROTECTION, MINIMUM, BUDGET),
     Purpose.SCALE_IN: (*_TO_SCALE_IN, ZONE, PROTECTION, MINIMUM_IF_HEALTHY, BUDGET),

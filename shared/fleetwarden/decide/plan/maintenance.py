@@ -18,7 +18,7 @@ DRAIN_AT_LATEST = 2 * MINUTE
 
 _WAITS = {
     Rule.BREAKER: "too many instances are unhealthy",
-    Rule.HIDDEN_FAILURE: "too many instances are unhealthy",
+    Rule.HIDDEN_FAILURE: "too many instances may be unhealthy",
     Rule.ZONE: "its zone is down",
     Rule.PROTECTION: "it is protected",
     Rule.MINIMUM: "fewer than instances.min would be serving",
