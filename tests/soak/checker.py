@@ -139,11 +139,11 @@ class Checker:
         return self._trial_failed(pool) and "breaker_open" in alerts
 
     def _trial_failed(self, pool):
-        """The instance on trial has not been well since, as when it fell ill again at once."""
+        """The last to be repaired has not been well since, as when it fell ill again at once."""
         record = self.of(pool)
-        if not record.trial or (uid := record.trial[0]) not in record.moments[-1].members:
-            return False
-        return not ever(record.last(self.azure.now - record.trial[1])[:-1], uid, is_sound)
+        at, uid = max(((at, uid) for uid, at in record.repaired.items()), default=(START, None))
+        since = record.last(self.azure.now - at)[:-1]
+        return uid in record.moments[-1].members and not ever(since, uid, is_sound)
 
     def _written_by(self, request):
         path = request.path.lower()
