@@ -5,7 +5,7 @@ from collections import Counter
 from fleetwarden.sim import Response
 from tests.rig import MINUTE, START
 from tests.soak.endpoints import Webhook
-from tests.soak.record import IN_FLIGHT, Record, ever, is_mass_failure, is_sound, is_well
+from tests.soak.record import IN_FLIGHT, Record, is_mass_failure, is_sound, is_well
 from tests.soak.rules import RULES, Write
 from tests.soak.service import Service
 from tests.soak.troubles import HELD_BACK_SECONDS
@@ -139,11 +139,12 @@ class Checker:
         return self._trial_failed(pool) and "breaker_open" in alerts
 
     def _trial_failed(self, pool):
-        """The last to be repaired has not been well since, as when it fell ill again at once."""
+        """The last to be repaired has not been well for a minute since: it fell ill again."""
         record = self.of(pool)
         at, uid = max(((at, uid) for uid, at in record.repaired.items()), default=(START, None))
         since = record.last(self.azure.now - at)[:-1]
-        return uid in record.moments[-1].members and not ever(since, uid, is_sound)
+        well = [each.at for each in since if uid in each.members and is_sound(each.members[uid])]
+        return uid in record.moments[-1].members and (not well or well[0] - well[-1] < MINUTE)
 
     def _written_by(self, request):
         path = request.path.lower()

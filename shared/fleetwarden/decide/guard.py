@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fleetwarden.decide.budget import Budget
 from fleetwarden.decide.pool import breaker, scheduled_events
-from fleetwarden.decide.pool.instances import InstanceStatus
+from fleetwarden.decide.pool.instances import Activity, InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import (
     Disruption,
@@ -251,7 +251,8 @@ class Guard:
     def clear(self, drained: Sequence[Disruption]) -> tuple[list[Disruption], list[Disruption]]:
         """Splits them into those that may be finished now, and those that must wait.
 
-        One waits if the minimum depends on a drain that this pass cancels, which may not end.
+        One waits if the minimum depends on a drain that this pass cancels, which may not end. So
+        does one that never drained, as it would only now go out of service.
         """
         draining = (each for each in self.budget.whole.instances if each.draining)
         cancelled = sum(self.budget.counts_on(each.uid) for each in draining) if drained else 0
@@ -260,6 +261,7 @@ class Guard:
         for each in drained:
             exempt = each.out_of_order or each.purpose is Purpose.EVICTION
             fits = cancelled <= max(0, self.budget.spare(each.needed))
+            fits &= not (each.target.activity is Activity.DRAINING and self._calls_off_a_drain())
             (cleared if exempt or fits else waiting).append(each)
         return cleared, waiting
 
@@ -303,6 +305,11 @@ class Guard:
                 drained = Disruption(proposal.purpose, target, None, str(event), event.due)
                 self.budget.disrupt(self.pool, drained, by_azure=by_azure)
 
+    def _calls_off_a_drain(self) -> bool:
+        on = (i for i in self.budget.whole.instances if not i.instance.is_off)
+        staying = (i for i in on if i.instance.phase is not Phase.DELETING)
+        return any(i.draining and i.uid not in self.disruptions for i in staying)
+
     def wait_for_cancels(self) -> None:
         """A drain that this pass calls off is in no count yet, so no other may take its place.
 
@@ -311,9 +318,7 @@ class Guard:
         whole, admitted = self.budget.whole, self.budget.disruptions
         drains = whole.state.drains
         asked = {uid for uid, each in drains.items() if each.stage is not DrainStage.CANCELLING}
-        on = (i for i in whole.instances if not i.instance.is_off)
-        staying = (i for i in on if i.instance.phase is not Phase.DELETING)
-        if any(i.draining and i.uid not in admitted for i in staying):
+        if self._calls_off_a_drain():
             self.budget.disruptions = {
                 uid: each
                 for uid, each in admitted.items()

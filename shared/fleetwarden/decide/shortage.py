@@ -81,6 +81,8 @@ def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     return max(
         sizing.demand + sum(each.uid in unmeasured for each in pool.instances if each.in_order),
         sizing.bounds[0],
+        # In a mismatch the average may be of more than were counted, and they are all saturated.
+        pool.working + 1 if pegged and pool.ledger.unexplained else 0,
         last.needed if last and not last.met_since and _may_need(last.needed, pool, sizing) else 0,
     )
 

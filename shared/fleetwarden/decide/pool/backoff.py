@@ -48,7 +48,7 @@ def back_off(
         failures=failures,
         until=failure.retry_at or now + wait_after(failures, longest=longest),
         allowance=0 if waits else smaller,
-        next_count=smaller if waits else 0,
+        next_count=(smaller if waits else 0) or _was_trying(previous, action, failure),
     )
     if alone:  # Another instance may well start.
         return state.but(failed_starts=state.failed_starts | {key: backoff})
@@ -67,6 +67,13 @@ def _might_fit(action: Action, failure: Failure) -> int:
     if failure.cores_free is None or not failure.cores_asked:
         return action.count // 2
     return max(0, min(action.count - 1, failure.cores_free * action.count // failure.cores_asked))
+
+
+def _was_trying(previous: Backoff | None, action: Action, failure: Failure) -> int:
+    """A smaller step that got no answer is tried again, and not the one that was refused."""
+    was_smaller = previous and (previous.allowance or previous.next_count)
+    unanswered = failure.cause in (Cause.UNKNOWN, Cause.THROTTLED)
+    return action.count if isinstance(action, Grow) and was_smaller and unanswered else 0
 
 
 def recover(state: PoolState, succeeded: Operation) -> PoolState:
