@@ -87,6 +87,8 @@ ONCE_FAILED = {
     "a saturated pool in a mismatch is short": 8278,
     "an outage may have come and gone unread": 8378,
     "one failed read of the nodes lowers no count": 8394,
+    "an unanswered delete frees no notice's budget": 8604,
+    "a trial waits for the last one's cancel": 9013,
     "a growth that a delete supersedes may have made a VM": 9041,
     "a dead VM that is being deleted thins no average": 9145,
     "a late list of machines does not make growth lower the count": 9391,

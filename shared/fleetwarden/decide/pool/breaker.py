@@ -196,6 +196,8 @@ def _enter(end: State | None, evidence: Evidence) -> Breaker:
         case State.TRIAL:
             fit = [each for each in evidence.untried() if each.health.sick and not each.protected]
             fit.sort(key=lambda i: (not i.draining, bool(i.health.launched), bool(i.record.tried)))
+            if any(each.may_be_drained for each in evidence.ill):  # An earlier choice is still out.
+                fit = [each for each in fit if each.may_be_drained]
             return breaker.but(canary=fit[0].uid if fit else None)
         case State.VERIFYING:
             return breaker.but(trial_at=None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from fleetwarden.decide.pool.instances import instance_key
-from fleetwarden.decide.pool.operations import busy_instances
+from fleetwarden.decide.pool.operations import TAKEN, busy_instances, removals
 from fleetwarden.model.event import EventStatus, EventType, VmEvent
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import DrainStage, Notice
@@ -195,11 +195,12 @@ def believed(
     # The replacements that a notice buys must not widen the budget for the next.
     budget = max(1, policy.budget(min(serving, state.restore_size or serving)))
     # A drain counts until it is confirmed as called off, even if its notice has lapsed.
+    going = ours - {uid for uid, stage in removals(state).items() if stage not in TAKEN}
     drained = {
         instance.uid
         for each in events
         for instance in each.instances
-        if _may_be_forged(each.notice.event) and instance.uid in state.drains.keys() - ours
+        if _may_be_forged(each.notice.event) and instance.uid in state.drains.keys() - going
     }
     credited = {uid for uid in drained if state.drains[uid].stage is not DrainStage.CANCELLING}
 
