@@ -324,6 +324,12 @@ def budget(write):
         if not members[uid].drained and (members[uid].doomed or "restart" in write.pool.steps)
     }
     counted = write.gone if write.well_taken else ours | set(write.victims)
+    # One that has never been up loses nothing by a drain.
+    counted -= {
+        uid
+        for uid in counted - write.record.worked - set(write.victims)
+        if members[uid].drained and not (members[uid].works or members[uid].ill)
+    }
     if write.victims and all(members[uid].drained for uid in write.victims):
         # It takes no more out of service, so it need not wait for other drains to be called off.
         counted = {uid for uid in counted if uid in write.victims or not members[uid].drained}

@@ -70,6 +70,7 @@ ONCE_FAILED = {
     "what another owner must replace is repaired in place": 4947,
     "maintenance that we brought forward holds the budget from repair": 4994,
     "an unconfirmed cancel is made up for": 5144,
+    "a batch shrinks when demand takes its room": 5370,
     "a removal that the list does not show takes room": 5556,
     "a sick VM's unconfirmed cancel is in the budget": 6209,
     "a dead VM had load before it died": 6825,

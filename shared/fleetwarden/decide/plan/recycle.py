@@ -41,6 +41,7 @@ def mark_retiring(
     recycles = Step.REPLACE in snapshot.can.steps and not guard.hold(Purpose.RECYCLE)
     at_minimum = pool.ledger.counts[Phase.SERVING] <= policy.instances.min
     batch = _batch(pool, len(running)) if may_begin else 0
+    unreplaced = _unreplaced(pool)
     under_notice = {each.uid for event in pool.active_events for each in event.instances}
 
     for each in sorted(running, key=lambda each: each.instance.created or pool.now):
@@ -56,11 +57,19 @@ def mark_retiring(
             retiring = replaced and guard.is_ours(Purpose.SCALE_OUT)
         else:
             due = recycles and not record.spared_until and each.uid in why_due
-            retiring = due and (record.retiring or batch > 0)
-            batch -= retiring
+            stays = record.retiring and unreplaced > 0
+            retiring = due and not stays and (record.retiring or batch > 0)
+            batch, unreplaced = batch - retiring, unreplaced - stays
         if retiring != record.retiring or record is not each.record:
             changed[each.uid] = record.but(retiring=retiring)
     return changed
+
+
+def _unreplaced(pool: PoolStatus) -> int:
+    """How many of a batch must stay, as the room for their replacements has gone to demand."""
+    ledger, last = pool.ledger, pool.state.last
+    settled = not pool.state.operations and ledger.size == ledger.counts[Phase.SERVING]
+    return (last.wanted or 0) - ledger.size if last and settled and pool.room <= 0 else 0
 
 
 def _batch(pool: PoolStatus, running: int) -> int:
