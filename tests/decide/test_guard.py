@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fleetwarden.decide import decide, decision
-from fleetwarden.decide.guard import TABLE, Guard, Rule
+from fleetwarden.decide.guard import NO_PROBE, TABLE, Guard, Rule
 from fleetwarden.decide.pool.health import Condition
 from fleetwarden.decide.pool.status import assess
 from fleetwarden.decide.proposals import (
@@ -35,7 +35,7 @@ def reboot(*ids):
     return (VmEvent(resource=scale_set_id(), names=ids, trusted=True, **fields),)
 
 
-def given(against=None):
+def given(against=None, probe_problem=None):
     """Ten instances, of which web_9 could be taken, unless this rule stands against it."""
     ill = "012345" if against in (Rule.BREAKER, Rule.HIDDEN_FAILURE) else ""
     instances = [Instance(n, n, f"web_{n}", Phase.SERVING) for n in "0123456789"]
@@ -49,6 +49,7 @@ def given(against=None):
         region="eastus",
         limit=100,
         upgrading=against is Rule.UPGRADE,
+        probe_problem=probe_problem,
         ownership=Ownership(rival="autoscale" if against is Rule.OWNERSHIP else None),
         events=reboot(*ill) if against is Rule.HIDDEN_FAILURE else reboot("9"),
     )
@@ -89,7 +90,9 @@ def propose(purpose, pool):
 
 
 def answer(purpose, against=None):
-    guard = Guard(pool := assess(*given(against), Overrides(), START))
+    no_probe = against is Rule.HIDDEN_FAILURE and NO_PROBE in TABLE[purpose]
+    facts = given(against, "no answer" if no_probe else None)
+    guard = Guard(pool := assess(*facts, Overrides(), START))
     refusal = guard.admit(propose(purpose, pool))
     assert not (refusal and (guard.disruptions or guard.resizes))
     return refusal

@@ -111,13 +111,13 @@ BREAKER = Check(Rule.BREAKER, lambda g, _: g.pool.breaker is not breaker.State.C
 BREAKER_UNTIL_TRIAL = Check(Rule.BREAKER, _awaits_trial, "until a trial works")
 HIDDEN_FAILURE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.reads_as_mass_failure())
 HIDDEN_FAILURE_OR_NO_PROBE = Check(Rule.HIDDEN_FAILURE, _may_hide_failure)
+NO_PROBE = Check(
+    Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.snapshot.probe_problem, "with no probe"
+)
 HIDDEN_FAILURE_ONCE_DRAINED = Check(
     Rule.HIDDEN_FAILURE,
     lambda g, e: NO_PROBE.stops(g, e) or g.budget.whole.reads_as_mass_failure(e.targets),
     "counting these",
-)
-NO_PROBE = Check(
-    Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.snapshot.probe_problem, "with no probe"
 )
 ZONE = Check(
     Rule.ZONE,
