@@ -132,8 +132,8 @@ class Checker:
         if misplaced := pool.misplaced(self._webhook.open(pool)):
             return misplaced
         zones = Counter(each.zone for each in members if is_well(each))
-        zone = self.of(pool).failed_zone
-        is_thin = zone and zones[zone] + 1 < max(zones.values()) and not pool.lowers
+        to_even_out = self.of(pool).unsettled_zones()
+        is_thin = any(zones[z] + 1 < max(zones.values()) for z in to_even_out) and not pool.lowers
         has_room = sum(not each.parked for each in members) < pool.most + pool.surge
         is_thin = is_thin and has_room
         return is_thin and f"has not rebalanced: its zones have {dict(zones)}"
@@ -153,7 +153,7 @@ class Checker:
         """The last to be repaired has not been well for a minute since: it fell ill again."""
         record = self.of(pool)
         at, uid = max(((at, uid) for uid, at in record.repaired.items()), default=(START, None))
-        since = record.last(self.azure.now - at)[:-1]
+        since = [each for each in record.last(self.azure.now - at)[:-1] if not each.unseen]
         well = [each.at for each in since if uid in each.members and is_sound(each.members[uid])]
         tried = record.moments[-1].members.get(uid)
         died_again = tried and tried.ill and tried.has_bad_image

@@ -179,6 +179,12 @@ class Record:
                 if always(past, uid, lambda each: each.cut_off and not (each.out or each.parked))
             }
 
+    def unsettled_zones(self):
+        """Those that an outage, or replacing outdated VMs, may have left short of their share."""
+        outdated = (uid for uid in self.removed if ever(self.moments, uid, _is_due))
+        zones = self.pool.vms.options.zones if any(outdated) else ()
+        return {*zones, self.failed_zone} - {None}
+
     def tell(self, event, trusted):
         """Returns the members that the event names."""
         uids = {vm.vm_id for vm in self.pool.all_vms if vm.name in event["Resources"]}
@@ -215,6 +221,10 @@ class Record:
         return bool(term) and term[0] + IN_FLIGHT < self.pool.azure.now < term[1] - MINUTE / 2
 
 
+def _is_due(member):
+    return member.outdated and is_well(member)
+
+
 def always(moments, uid, test):
     return all(uid in each.members and test(each.members[uid]) for each in moments)
 
@@ -237,7 +247,7 @@ def is_mass(ill, size):
     return (ill >= 3 and ill > 0.4 * size) or ill == size > 1
 
 
-def shows_a_zone_outage(moment, worked):
+def shows_a_zone_outage(moment, worked, excused=0):
     """Two or more, and three quarters of the zone, are unhealthy, and most others are well."""
     members = [each for each in moment.members.values() if not each.parked]
     zone = next((each.zone for each in members if each.cut_off), None)
@@ -247,7 +257,7 @@ def shows_a_zone_outage(moment, worked):
         if each.zone == zone and not each.parked
     ]
     outside = [is_well(each) for each in members if each.zone != zone]
-    return sum(inside) >= max(2, 0.75 * len(inside)) and sum(outside) > len(outside) / 2
+    return sum(inside) - excused >= max(2, 0.75 * len(inside)) and sum(outside) > len(outside) / 2
 
 
 def is_held_out(member):

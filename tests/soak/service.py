@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tests.rig import MINUTE, START
-from tests.soak.record import allocated, is_mass_failure, is_well
+from tests.soak.record import allocated, is_mass_failure, is_well, shows_a_zone_outage
 from tests.soak.setups import RULE_COOLDOWN, RULE_WINDOW
 
 GROWS_WITHIN, NOTIFIES_AFTER, UNREADABLE_AFTER = 10 * MINUTE, 15 * MINUTE, 10 * MINUTE
@@ -54,7 +54,8 @@ class Service:
         self._minutes.append(minute := self._measure())
         self._follow_shortage(minute)
         self._unreadable = [*self._unreadable, minute] if self._pool.unreadable else []
-        self._zone_down = [*self._zone_down, minute] if self._record.spared else []
+        is_down = self._record.spared and (self._zone_down or self._shows_the_zone(minute))
+        self._zone_down = [*self._zone_down, minute] if is_down else []
         found = {"served": self._unserved(), "told": self._untold()}
         return [(check, wrong) for check, wrong in found.items() if wrong]
 
@@ -119,13 +120,19 @@ class Service:
             mismatched=now.mismatched and not now.explained and now.at > record.may_be_paused_until,
         )
 
-    def _excused(self, now):
+    def _shows_the_zone(self, minute):
+        """To a worker that can read and store, beside those that notices excuse."""
+        now = self._record.moments[-1]
+        excused = self._excused(now, lambda each: each.cut_off)
+        return not minute.hindered and shows_a_zone_outage(now, self._record.worked, excused)
+
+    def _excused(self, now, among=lambda _: True):
         """Notices may excuse one budget's worth from measurement."""
         soon = now.at + NEAR
         named = sum(
             any(notice.due <= soon for notice in self._record.notices_of(uid))
             for uid, each in now.members.items()
-            if not (each.drained or each.parked or each.coming)
+            if among(each) and not (each.drained or each.parked or each.coming)
         )
         return min(named, self._pool.budget(allocated(now)))
 

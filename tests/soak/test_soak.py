@@ -129,6 +129,18 @@ ONCE_FAILED_ROLLOUTS = {
     "a rollout leaves no pool in one zone, even with repair off": 455,
     "a breaker that outlasts a zone's outage is notified": 523,
     "a drained VM that hides behind a delete gets its cancel": 988,
+    "a breaker tries again once those that failed its trial are well": 478,
+    "a VM that was listed as failed still takes room when a list leaves it out": 704,
+    "health that cannot be read may hide a mass failure": 962,
+    "a growth that got no answer is soon tried again": 973,
+    "a refused drain does not begin while another is called off": 1018,
+    "a stray VM beside unfilled capacity is no mismatch for ever": 1319,
+    "a member with nothing to replace keeps no canary": 1424,
+    "a drained VM that hides behind VMs being deleted gets its cancel": 1453,
+    "a rollout leaves the zones even": 1660,
+    "a notice hides no shortage": 1737,
+    "a VM that a late read shows as being created is drained": 1768,
+    "a shortage in a mass failure dates from its metric": 1986,
 }
 
 

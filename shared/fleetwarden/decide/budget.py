@@ -5,7 +5,7 @@ Everything is in weights, but for a disruption budget that is written as a count
 
 from collections.abc import Sequence
 
-from fleetwarden.decide.pool.instances import Activity
+from fleetwarden.decide.pool.instances import Activity, unlisted_drains
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import Disruption, Resize
 from fleetwarden.model.snapshot import Phase
@@ -86,7 +86,6 @@ def _refused_before(member: PoolStatus) -> int:
 
 def _restoring(pool: PoolStatus) -> int:
     """Those that have not confirmed a cancel. A partial list may leave out one that is drained."""
-    partial = pool.ledger.listed < pool.ledger.requested
-    unlisted = len(pool.state.drains.keys() - pool.by_uid.keys()) if partial else 0
+    unlisted = len(unlisted_drains(pool.snapshot, pool.state))
     started = (each for each in pool.instances if each.running or each.phase is Phase.SICK)
     return unlisted + sum(each.activity is Activity.RESTORING for each in started)

@@ -13,6 +13,7 @@ from fleetwarden.decide.drain import drain
 from fleetwarden.decide.guard import Guard
 from fleetwarden.decide.plan import (
     deallocated,
+    due,
     maintenance,
     recycle,
     repair,
@@ -97,6 +98,7 @@ def decide_pool(
     if retiring := recycle.mark_retiring(pool, guard):
         pool = pool.with_records(retiring)
         guard = Guard(pool)
+    pool = due.note_recycling(pool)
     sizing, sized = desired_size(pool, state, is_ours=guard.is_ours(Purpose.SCALE_OUT))
     guard.pool = replace(pool, state=sized)
 
@@ -141,12 +143,14 @@ def _carry_out(
     cleared, held = guard.clear(draining.ready)
     actions, acting = actions_for(guard, cleared, held)
     actions, waiting = pace(pool, actions)
+    later = guard.not_to_ask()
+    calls = (each for each in draining.calls if each.instance.uid not in later)
     return Decision(
         pool.state.but(drains=draining.drains),
         reasons=(*planned, *draining.reasons, *acting, *steering, *waiting),
         events=tuple(draining.events),
         actions=tuple(actions),
-        calls=(*draining.calls, *acknowledgements(guard, draining, cleared)),
+        calls=(*calls, *acknowledgements(guard, draining, cleared)),
         pool=pool,
         wanted=sizing.wanted(pool.ledger.size),
     )

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from fleetwarden.decide.pool.instances import InstanceStatus
-from fleetwarden.decide.pool.operations import removals
+from fleetwarden.decide.pool.instances import InstanceStatus, unlisted_drains
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import Disruption
 from fleetwarden.model.action import DrainAnswer, HookCall, Member
@@ -73,11 +72,11 @@ def _may_be_unlisted(pool: PoolStatus) -> dict[str, Drain]:
     if ledger.unexplained or ledger.pending:
         return drains
     # A gap that a delete or a failed scale-out explains can hide one too, but it may never close.
-    is_short, removing = ledger.listed < ledger.requested, removals(pool.state)
+    unlisted = unlisted_drains(pool.snapshot, pool.state)
     return {
         uid: each
         for uid, each in drains.items()
-        if is_short and not (uid in pool.by_uid or uid in removing)
+        if uid in unlisted
         if pool.now < each.deadline + UNLISTED_FOR * (each.stage is not DrainStage.CANCELLING)
     }
 
@@ -88,7 +87,9 @@ def _advance(
     instance, sick, direct = disruption.target.instance, disruption.out_of_order, "{ip}" in hook.url
     if record is None or record.stage is DrainStage.CANCELLING:
         unreachable = direct and (instance.is_off or (sick and not instance.address))
-        if unreachable or instance.never_started:
+        # A late read can show one as being created that is at work by now.
+        may_have_started = hook.url and disruption.step and not disruption.target.record.symptom
+        if unreachable or (instance.never_started and not may_have_started):
             result.ready.append(disruption)  # There is no one to ask.
             return None
         if direct and not instance.address:

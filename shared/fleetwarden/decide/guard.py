@@ -292,10 +292,9 @@ class Guard:
         cleared: list[Disruption] = []
         waiting: list[Disruption] = []
         for each in drained:
-            exempt = each.out_of_order or each.purpose is Purpose.EVICTION
             fits = cancelled <= max(0, self.budget.spare(each.needed))
             fits &= not (each.target.activity is Activity.DRAINING and calls_off)
-            (cleared if exempt or fits else waiting).append(each)
+            (cleared if each.cannot_wait or fits else waiting).append(each)
         return cleared, waiting
 
     def recheck(self) -> list[InstanceStatus]:
@@ -353,7 +352,10 @@ class Guard:
         asked = {uid for uid, each in drains.items() if each.stage is not DrainStage.CANCELLING}
         if self._calls_off_a_drain():
             self.budget.disruptions = {
-                uid: each
-                for uid, each in admitted.items()
-                if uid in asked or each.out_of_order or each.purpose is Purpose.EVICTION
+                uid: each for uid, each in admitted.items() if uid in asked or each.cannot_wait
             }
+
+    def not_to_ask(self) -> set[str]:
+        """Beside such a cancel, a hook that has so far refused must not begin to drain either."""
+        waiting = {uid for uid, each in self.disruptions.items() if not each.cannot_wait}
+        return waiting if waiting and self._calls_off_a_drain() else set()

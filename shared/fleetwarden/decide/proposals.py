@@ -76,6 +76,10 @@ class Disruption:
         return self.purpose in (Purpose.REPAIR, Purpose.CLEAR_DEALLOCATED)
 
     @property
+    def cannot_wait(self) -> bool:
+        return self.out_of_order or self.purpose is Purpose.EVICTION
+
+    @property
     def is_justified(self) -> bool:
         """A purpose with fewer rules cannot be borrowed for another instance."""
         if self.purpose is Purpose.REPAIR:

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from fleetwarden.decide.pool import scheduled_events
 from fleetwarden.decide.pool.status import PoolStatus
-from fleetwarden.decide.pool.workload import IDLE_FOR
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.decide.sizing.tracking import instances
+from fleetwarden.model.reading import SETTLING
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.sizing_state import Shortage
 from fleetwarden.model.snapshot import Phase
@@ -59,7 +59,7 @@ def _began(pool: PoolStatus) -> datetime:
     """The metrics take minutes to show that an instance stopped working when it fell ill."""
     ill = (each.record.since for each in pool.instances if each.uid not in pool.workload.working)
     opened = pool.state.breaker.opened if pool.state.breaker else pool.now
-    latest = max(opened, pool.now - IDLE_FOR)
+    latest = max(opened, pool.now - SETTLING - MINUTE)
     return min([latest, *(at for at in ill if at and pool.now - at <= FOLLOWS_WITHIN)])
 
 
@@ -78,10 +78,13 @@ def describe(
 def _needed(pool: PoolStatus, sizing: Sizing) -> int:
     """A signal that cannot be read is no news that demand has fallen."""
     last, pegged = pool.state.shortage, sizing.is_saturated
-    # A notice takes its instances out of the measurement, though they may be saturated too.
-    unmeasured = scheduled_events.stopping(pool.active_events, pool.now) if pegged else set()
+    # A notice takes its instances out of the measurement, though they may be as busy as the rest.
+    stopping = scheduled_events.stopping(pool.active_events, pool.now)
+    with_those = sizing.demand + sum(i.uid in stopping for i in pool.instances if i.in_order)
+    most = max((instances(each.high) for each in sizing.answers), default=0)
     return max(
-        sizing.demand + sum(each.uid in unmeasured for each in pool.instances if each.in_order),
+        sizing.demand,
+        with_those if pegged else min(with_those, most),
         sizing.bounds[0],
         # In a mismatch the average may be of more than were counted, and they are all saturated.
         pool.working + 1 if pegged and pool.ledger.unexplained else 0,

@@ -95,6 +95,12 @@ class Instance:
     def reads_unhealthy(self) -> bool:
         return Health.UNHEALTHY in (self.health, self.probe)
 
+    @property
+    def is_unread(self) -> bool:
+        """We failed to ask for its health, and nothing else tells of it."""
+        reads = {self.health, self.probe}
+        return Health.UNREAD in reads and reads <= {Health.UNREAD, None}
+
     def is_warming(self, warm_up: timedelta, now: datetime) -> bool:
         since = self.started or self.created
         return bool(warm_up and since and now - since < warm_up)

@@ -40,7 +40,7 @@ from fleetwarden.model.sizing_state import (
 from fleetwarden.model.snapshot import Ownership
 from fleetwarden.model.units import Time
 
-FORMAT: Final = 6
+FORMAT: Final = 7
 
 
 class Override(Value):
@@ -244,6 +244,8 @@ class PoolState(StoredValue):
     rollout: Rollout | None = None
     of_failed_model: tuple[str, ...] = ()
     """By uid, the instances of a model that failed in its rollout, and has since been replaced."""
+    recycled: Time | None = None
+    """When an instance last stood aside for its age or its model."""
 
     def record(self, uid: str) -> InstanceRecord:
         return self.records.get(uid, NO_RECORD)

@@ -1,6 +1,8 @@
 """Which instances are due to be replaced: for their age, their model or their zone."""
 
 from collections import Counter
+from dataclasses import replace
+from datetime import datetime
 
 from fleetwarden.decide.plan.scale_in import choose
 from fleetwarden.decide.pool import zones
@@ -16,32 +18,54 @@ ADDED_TOGETHER = 15 * MINUTE
 
 
 def reasons(pool: PoolStatus) -> dict[str, str]:
-    """By uid, why each is to be replaced."""
+    """By uid, why each is to be replaced. The zones are evened out last."""
     own = {each.uid: why for each in pool.instances if (why := own_reason(pool, each))}
-    return _out_of_balance(pool) | own
+    free = (i for i in pool.instances if i.running and not (i.protected or i.record.spared_until))
+    return own if any(each.uid in own for each in free) else _out_of_balance(pool) | own
+
+
+def note_recycling(pool: PoolStatus) -> PoolStatus:
+    if not any(each.record.retiring and own_reason(pool, each) for each in pool.instances):
+        return pool
+    return replace(pool, state=pool.state.but(recycled=pool.now))
+
+
+def _unsettled_zones(pool: PoolStatus) -> dict[str, datetime]:
+    """Those that may have less than their share, and since when that can be mended.
+
+    Azure places a replacement while the old instance is still there, so recycling can do that too.
+    """
+    state, now = pool.state, pool.now
+    since = {
+        zone: (state.zone_outages[zone].back or now) + zones.RECOVERY
+        for zone in zones.to_rebalance(state, now)
+    }
+    if (ended := state.recycled) and now - ended < zones.REBALANCE_FOR:
+        since |= {zone: max(ended, since.get(zone, ended)) for zone in pool.snapshot.zones}
+    return since
 
 
 def _out_of_balance(pool: PoolStatus) -> dict[str, str]:
-    """After a zone's outage. We cannot choose a zone, but Azure fills the emptiest first."""
-    state = pool.state
-    back = zones.to_rebalance(state, pool.now)
-    may_replace = pool.policy.repair.enabled or pool.policy.recycle_outdated
-    if zones.down(state) or not (back and may_replace):
+    """We cannot choose a zone, but Azure fills the emptiest first."""
+    state, unsettled = pool.state, _unsettled_zones(pool)
+    may_replace = pool.policy.repair.enabled or pool.policy.recycle_outdated or pool.policy.max_age
+    if zones.are_held(state, pool.now) or not (unsettled and may_replace):
         return {}
-    why = f"zone {', '.join(sorted(back))} is back, and has less than its share"
-    if retiring := [each.uid for each in pool.instances if each.record.retiring]:
-        return dict.fromkeys(retiring, why)
     members = [
         i.instance for i in pool.instances if i.phase not in (Phase.DEALLOCATED, Phase.DELETING)
     ]
     counts = Counter(each.zone for each in members)
+    emptiest = min(sorted(unsettled), key=counts.__getitem__)
+    why = f"zone {emptiest} has had less than its share"
+    if retiring := [each.instance for each in pool.instances if each.record.retiring]:
+        return {each.uid: why for each in retiring if counts[each.zone] > counts[emptiest]}
     # Scale-in evens the zones too, so only what the pool will keep is moved.
     keeps = min(len(members), state.last.wanted or 0) if state.last else 0
-    share = keeps // len(counts.keys() | back)
+    share = keeps // len(counts.keys() | unsettled.keys())
     fullest = max(counts.values(), default=0) if keeps == len(members) else 0
-    thin = {zone for zone in back if counts[zone] < max(share, fullest - 1)}
+    thin = {zone for zone in unsettled if counts[zone] < max(share, fullest - 1)}
     lacking = sum(max(1, share - counts[zone]) for zone in thin)
-    since = max(state.zone_outages[zone].back or pool.now for zone in back) + zones.RECOVERY
+    since = max(unsettled.values())
     newest = max((each.created or since for each in members), default=since)
     lately = max(since - MINUTE, newest - ADDED_TOGETHER)
     last_added = {i.zone for i in members if i.created and i.created > lately}

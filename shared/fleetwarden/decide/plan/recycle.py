@@ -70,6 +70,7 @@ def _to_retire(pool: PoolStatus, fit: list[InstanceStatus], *, may_begin: bool) 
     if count > len(chosen):
         staying = [i.instance for i in pool.having(Phase.SERVING)]
         staying += _placed_by_azure(staying, count - len(chosen))
+        in_zone = Counter(each.zone for each in staying)
         for failed in True, False:
             group = [
                 each.instance
@@ -78,7 +79,19 @@ def _to_retire(pool: PoolStatus, fit: list[InstanceStatus], *, may_begin: bool) 
             ]
             chosen += choose(ScaleInRule.OLDEST, group, staying, count - len(chosen))
             staying = [each for each in staying if each not in chosen]
+        chosen = _emptying_no_zone(chosen, in_zone)
     return [each.uid for each in chosen[:count]]
+
+
+def _emptying_no_zone(chosen: list[Instance], in_zone: Counter[str | None]) -> list[Instance]:
+    """The last old instances may all be in one zone, and their replacements land in the others."""
+    taken: Counter[str | None] = Counter()
+    kept = []
+    for each in chosen:
+        taken[each.zone] += 1
+        if taken[each.zone] <= max(1, in_zone[each.zone] // 2) or len(in_zone) < 2:
+            kept.append(each)
+    return kept
 
 
 def _placed_by_azure(members: list[Instance], count: int) -> list[Instance]:

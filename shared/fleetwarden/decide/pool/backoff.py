@@ -40,13 +40,12 @@ def back_off(
     key = action.instance.uid if isinstance(action, Start) and alone else action.kind
     previous = (state.failed_starts if alone else state.backoffs).get(key)
     failures = previous.failures + 1 if previous else 1
-    longest = LONGEST_TO_GROW if isinstance(action, Grow | Start | Steer) else LONGEST_WAIT
     # A refusal costs nothing, so less is asked for at once. A late failure can leave failed VMs.
     smaller, waits = _might_fit(action, failure), late and failure.cause is not Cause.QUOTA
     backoff = Backoff(
         failure=failure,
         failures=failures,
-        until=failure.retry_at or now + wait_after(failures, longest=longest),
+        until=failure.retry_at or now + wait_after(failures, longest=_longest(action, failure)),
         allowance=0 if waits else smaller,
         next_count=(smaller if waits else 0) or _was_trying(previous, action, failure),
     )
@@ -58,6 +57,13 @@ def back_off(
         refusing = {member.uid: last for member in action.instances}
         state = state.but(failed_deallocations=state.failed_deallocations | refusing)
     return state.but(backoffs=state.backoffs | {key: backoff})
+
+
+def _longest(action: Action, failure: Failure) -> timedelta:
+    """A growth that got no answer may never have reached Azure, so it counts as no try."""
+    if not isinstance(action, Grow | Start | Steer):
+        return LONGEST_WAIT
+    return FIRST_WAIT if failure.cause is Cause.UNKNOWN else LONGEST_TO_GROW
 
 
 def _might_fit(action: Action, failure: Failure) -> int:

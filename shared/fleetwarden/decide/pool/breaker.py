@@ -83,6 +83,11 @@ class Evidence:
         lost = self.repair_failed() and all(each.record.unconfirmed for each in self.uncured())
         return lost and bool(self.untried())
 
+    def failure_has_passed(self) -> bool:
+        """Those on which repair failed are well again or gone, and the rest have had no trial."""
+        untried = [each for each in self.untried() if not each.health.launched]
+        return len(untried) == len(self.ill) > 0
+
     def launch_worked(self) -> bool:
         """The sick ones never came up or did work, and a newer one has: the probe is sound."""
         failed = all(each.health.launched and each.uid not in self.working for each in self.ill)
@@ -130,6 +135,7 @@ TRANSITIONS: Sequence[tuple[Sequence[State], State, Callable[[Evidence], bool]]]
     ([State.TRUSTED], State.HOLDING, Evidence.repair_was_lost),
     ([State.TRUSTED], State.TRIAL_FAILED, Evidence.repair_failed),
     ([State.HOLDING, *_TRYING, State.TRIAL_FAILED], State.TRUSTED, Evidence.launch_worked),
+    ([State.TRIAL_FAILED], State.HOLDING, Evidence.failure_has_passed),
     (_TRYING, State.TRUSTED, Evidence.replacement_is_healthy),
     (_TRYING, State.VERIFYING, Evidence.canary_was_replaced),
     (_TRYING, State.HOLDING, Evidence.canary_is_gone),

@@ -19,12 +19,14 @@ from fleetwarden.model.action import Grow, Lower
 from fleetwarden.model.policy import Limits, Policy
 from fleetwarden.model.snapshot import Phase, Snapshot
 from fleetwarden.model.state import Operation, PoolState, Stage, Standstill
-from fleetwarden.model.units import MINUTE
+from fleetwarden.model.units import HOUR, MINUTE
 
 # Azure does not say how many it overprovisions. Half the capacity again is surely a bad read.
 MAX_OVERPROVISION = 0.5
 MIN_OVERPROVISION = 2
 WATCHED_WITHIN = 3 * MINUTE
+LEFT_OUT_FOR = HOUR
+"""Beside capacity that was never filled, a VM that stays unlisted this long is taken to be gone."""
 
 _ILL = (Phase.SICK, Phase.REPAIRING, Phase.FAILED, Phase.STOPPED)
 
@@ -192,12 +194,13 @@ def count_capacity(
 
 
 def _left_out(snapshot: Snapshot, state: PoolState) -> int:
-    """How many that had come up are no longer listed, though the capacity still counts them."""
+    """How many that Azure had made are no longer listed, though the capacity still counts them."""
     lowered = state.standstill.lowered if state.standstill else None
     if lowered is None or snapshot.overprovisions:  # Spares go with no change of capacity.
         return 0
-    # Azure may drop from the list one that it failed to make.
-    new = len(state.launching.keys() - {each.uid for each in snapshot.instances})
+    # Azure may drop from the list one that it failed to make, but not once it has shown it failed.
+    unlisted = state.launching.keys() - {each.uid for each in snapshot.instances}
+    new = sum(not state.record(uid).symptom for uid in unlisted)
     return max(0, count_unlisted(state, snapshot) - max(lowered, new))
 
 
@@ -267,6 +270,9 @@ def note_standstill(
         return state.but(standstill=None, agreed=capacity)
     lowered = _lowered(before, snapshot, now)
     if last and (last.capacity, last.listed) == (capacity, listed):
+        if state.never_created and capacity > listed and now - last.since >= LEFT_OUT_FOR:
+            gone = last.but(lowered=count_unlisted(state, snapshot))
+            return state.but(standstill=gone, never_created=capacity - listed)
         state = state.but(standstill=last.but(lowered=lowered))
         # Someone else's growth has failed, and left capacity with no instance.
         failed = snapshot.failed and capacity > listed and now - last.since >= READ_LAG

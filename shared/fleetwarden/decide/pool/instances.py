@@ -139,6 +139,17 @@ def is_protected(instance: Instance, policy: Policy, state: PoolState) -> bool |
     return bool(requested and instance_key(policy, instance.id) in requested) or instance.protected
 
 
+def unlisted_drains(snapshot: Snapshot, state: PoolState) -> set[str]:
+    """The drained instances that a partial list may be leaving out.
+
+    Those being deleted can make up the number, once the capacity has stopped counting them.
+    """
+    staying = sum(each.phase is not Phase.DELETING for each in snapshot.instances)
+    if not state.drains or staying >= snapshot.capacity:
+        return set()
+    return state.drains.keys() - {each.uid for each in snapshot.instances} - removals(state).keys()
+
+
 def statuses(
     policy: Policy,
     snapshot: Snapshot,

@@ -199,6 +199,8 @@ def settle(
             events.append(_lost(operation.action))
         elif _left_its_instance(operation, snapshot):
             state = back_off(state, operation.action, _STILL_LISTED, now, late=True)
+        elif isinstance(operation.action, Remove) and operation.stage is Stage.FINISHED:
+            state = _without_drains(state, operation.action, snapshot)
     return state.but(operations=tuple(still_open)), ended, events
 
 
@@ -221,6 +223,12 @@ def _left_its_instance(ended: Operation, snapshot: Snapshot) -> bool:
     """As an agent pool may, by deallocating a machine that has no node to show it."""
     deleted = isinstance(ended.action, Remove) and ended.stage is Stage.FINISHED
     return deleted and not _took_effect(ended.action, snapshot)
+
+
+def _without_drains(state: PoolState, finished: Remove, snapshot: Snapshot) -> PoolState:
+    """Of those that have gone, so that none is taken for one that a partial list leaves out."""
+    gone = {each.uid for each in finished.instances} - {i.uid for i in _named(finished, snapshot)}
+    return state.but(drains={uid: each for uid, each in state.drains.items() if uid not in gone})
 
 
 def _lost(action: Action) -> Reason:

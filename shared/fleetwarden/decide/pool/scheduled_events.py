@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from fleetwarden.decide.pool.instances import instance_key
+from fleetwarden.decide.pool.instances import instance_key, unlisted_drains
 from fleetwarden.decide.pool.operations import TAKEN, busy_instances, removals
 from fleetwarden.model.event import EventStatus, EventType, VmEvent
 from fleetwarden.model.failure import Cause, Failure
@@ -204,8 +204,7 @@ def believed(
         if _may_be_forged(each.notice.event) and instance.uid in draining
     }
     credited = {uid for uid in drained if state.drains[uid].stage is not DrainStage.CANCELLING}
-    is_partial = len(snapshot.instances) < snapshot.capacity  # It may hide one that is drained.
-    drained |= draining - {each.uid for each in snapshot.instances} if is_partial else set()
+    drained |= unlisted_drains(snapshot, state) - going
 
     def believes(active: ActiveEvent, instance: Instance) -> bool:
         event = active.notice.event

@@ -136,26 +136,27 @@ class PoolStatus:
         """By the readings alone: a notice excuses ill health from the breaker, and may be forged.
 
         A hook may drain by failing the probe, so those about to drain can tip the balance. So can
-        those that we know of, and that a partial list leaves out.
+        those that a partial list leaves out, or whose health could not be read.
         """
         known = min(self.snapshot.capacity - self.state.never_created, len(self.state.reporting))
         unlisted = max(0, known - len(self.snapshot.instances))
         if self.state.breaker or not (self.active_events or unlisted):
             return False
-        (running, ill), drained = self._readings, {each.uid for each in draining}
-        suspects = len(ill | drained) + unlisted if ill - drained else len(ill)
+        (running, ill, unread), drained = self._readings, {each.uid for each in draining}
+        suspects = len(ill | drained | unread) + unlisted if ill - drained else len(ill)
         return is_mass_failure(suspects, running + unlisted * bool(ill - drained))
 
     @cached_property
-    def _readings(self) -> tuple[int, set[str]]:
-        """How many instances are running, and which of them read as unhealthy."""
+    def _readings(self) -> tuple[int, set[str], set[str]]:
+        """How many instances are running, which of them read as unhealthy, and which are unread."""
         explained = {
             *(self.workload.idle & self.state.launching.keys()),
             *self.state.of_failed_model,
         }
         listed = (each for each in self.snapshot.instances if each.uid not in explained)
         running = [each for each in listed if each.phase is Phase.SERVING]
-        return len(running), {each.uid for each in running if each.reads_unhealthy}
+        ill = {each.uid for each in running if each.reads_unhealthy}
+        return len(running), ill, {each.uid for each in running if each.is_unread}
 
     def with_records(self, changed: Mapping[str, InstanceRecord]) -> Self:
         """For marking instances to be replaced, which takes them out of the pool's size."""

@@ -14,7 +14,7 @@ from fleetwarden.decide.pool.health import is_mass_failure
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.model.instance_state import ZoneOutage
 from fleetwarden.model.reason import Reason
-from fleetwarden.model.snapshot import Health, Phase
+from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import HOUR, MINUTE, show_time
 
@@ -50,8 +50,7 @@ def _by_zone(instances: Sequence[InstanceStatus]) -> dict[str, _Zone]:
             zones[name].ill.append(each)
         elif each.in_order and not each.instance.reads_unhealthy:
             zones[name].well += 1
-            read = each.instance.health, each.instance.probe
-            zones[name].unread += Health.UNREAD in read and Health.HEALTHY not in read
+            zones[name].unread += each.instance.is_unread
         else:
             zones[name].unclear += 1
     return dict(zones)
@@ -126,6 +125,11 @@ def _down_or_recovering(state: PoolState, now: datetime) -> set[str]:
     return state.zone_outages.keys() - to_rebalance(state, now)
 
 
+def are_held(state: PoolState, now: datetime) -> bool:
+    """Whether any zone is down, or its instances may yet recover."""
+    return bool(_down_or_recovering(state, now))
+
+
 def affected(state: PoolState, instances: Sequence[InstanceStatus], now: datetime) -> set[str]:
     """The instances that are unhealthy, or have not come up, for their zone's sake."""
     held = _down_or_recovering(state, now)
@@ -140,7 +144,7 @@ def explain_mass_failure(
     state: PoolState, instances: Sequence[InstanceStatus], now: datetime
 ) -> bool:
     """An outage that is over, and kept only to even out the zones, explains nothing."""
-    return bool(_down_or_recovering(state, now)) and _rest_is_well(_by_zone(instances))
+    return are_held(state, now) and _rest_is_well(_by_zone(instances))
 
 
 def describe(state: PoolState, now: datetime) -> Iterator[Reason]:

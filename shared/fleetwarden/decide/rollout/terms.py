@@ -23,7 +23,8 @@ def terms_for(member: PoolStatus, seen: Instances, doubt: str | None) -> Rollout
     if stage is RolloutStage.WAVES:
         old, wave = frozenset(each.uid for each in seen.due), WAVE_GROWTH * max(1, seen.healthy)
         return terms if doubt else terms._replace(wave=wave, goes_first=old)
-    if not (trial := seen.trials.get(key)):
+    # With nothing of its own to replace, its new instances must not keep another's canary out.
+    if not (trial := seen.trials.get(key)) or not trial.due:
         return terms
     # One old instance stands aside for each canary, so that the canary is no surplus.
     is_tried = not doubt and any(each.member is member for each in seen.being_tried)

@@ -21,6 +21,7 @@ from fleetwarden.decide.decision import (
 )
 from fleetwarden.decide.guard import Guard
 from fleetwarden.decide.plan import recycle
+from fleetwarden.decide.plan.due import note_recycling
 from fleetwarden.decide.plan.scale_out import largest_need
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.service import markets, protection, reasons
@@ -144,7 +145,7 @@ def _mark_retiring(service: ServiceStatus) -> ServiceStatus:
         guard = Guard(member, _budget(service))
         if retiring := recycle.mark_retiring(member, guard, may_begin=may_begin):
             service = service.with_records(name, retiring)
-    return service
+    return replace(service, members={n: note_recycling(m) for n, m in service.members.items()})
 
 
 def _allocator(
