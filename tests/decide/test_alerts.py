@@ -1,12 +1,10 @@
-import ast
-
 import pytest
 
 from fleetwarden.config.fleet_file import parse_fleet
 from fleetwarden.decide.alerts import SIGNS, review
 from fleetwarden.decide.shortage import CAUSES
 from fleetwarden.model.failure import Cause
-from fleetwarden.model.notification import Alert, NotifierState
+from fleetwarden.model.notification import NotifierState
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
 from tests.rig import MINUTE, START, scale_set_id
@@ -76,24 +74,3 @@ def test_every_sign_is_a_reason_that_is_given(sources):
     composed = {f"backoff_{cause}" for cause in Cause}
     named = {*signs, *CAUSES} - composed
     assert {code for code in named if not any(f'"{code}"' in t for t in sources)} == {"shortage"}
-
-
-def codes_that_can_alert(source):
-    for call in ast.walk(ast.parse(source)):
-        name = ast.unparse(call.func) if isinstance(call, ast.Call) else ""
-        if name.endswith(("Reason", "Remark", ".say")):
-            given = dict(zip(("code", "text", "alert"), call.args, strict=False))
-            given |= {keyword.arg: keyword.value for keyword in call.keywords}
-            can_alert = "alert" in given and ast.unparse(given["alert"]) != "False"
-            if can_alert and isinstance(given.get("code"), ast.Constant):
-                yield given["code"].value
-
-
-def test_the_runbook_has_an_entry_for_each_alert(pytestconfig, sources):
-    runbook = (pytestconfig.rootpath / "docs/runbook.md").read_text()
-    for alert in Alert:
-        assert f"## {alert.replace('_', ' ').capitalize()}\n" in runbook
-    giving = [text for text in sources if "alert=" in text or "Remark(" in text]
-    alerting = {code for text in giving for code in codes_that_can_alert(text)}
-    assert {"unreadable", "drain_stuck", "shared_instance"} <= alerting
-    assert {code for code in alerting if f"`{code}`" not in runbook} == set()

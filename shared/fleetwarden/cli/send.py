@@ -32,6 +32,9 @@ def send(
     at_least: Annotated[int | None, typer.Option(help="scale: to this size or more.")] = None,
     instance: Annotated[str | None, typer.Option(help="One instance's id or name.")] = None,
     only: Annotated[str | None, typer.Option(help="repair; for resume also rollout.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Only a request of the same name replaces or lifts it.")
+    ] = None,
     ttl: Annotated[str | None, typer.Option(help="How long it holds, such as 2h.")] = None,
     reason: Annotated[str | None, typer.Option(help="Why, for the journal.")] = None,
     reply_to: Annotated[str | None, typer.Option(help="A queue for the outcome.")] = None,
@@ -48,6 +51,7 @@ def send(
         "at_least": at_least,
         "instance": instance,
         "only": only,
+        "name": name,
         "ttl": ttl,
         "reason": reason,
         "reply_to": reply_to,

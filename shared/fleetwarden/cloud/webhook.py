@@ -32,7 +32,7 @@ class NotDelivered(FleetwardenError):
 class Webhook:
     def __init__(self, settings: Settings, network: Network) -> None:
         self._url, self._network = settings.notify_url or "", network
-        host = _host(self._url)
+        self._runbook, host = settings.runbook_url, _host(self._url)
         if settings.endpoint and not is_loopback(self._url):
             raise ConfigError(f"with an endpoint, {NOTIFY_URL} must be on loopback")
         usual = next((name for name, ends in _HOSTS.items() if host.endswith(ends)), "webhook")
@@ -41,7 +41,7 @@ class Webhook:
             raise ConfigError(f"{NOTIFY_FORMAT} must be one of {', '.join(BODIES)}")
 
     async def send(self, notification: Notification) -> None:
-        body = BODIES[self.format](notification)
+        body = BODIES[self.format](notification, _link(notification, self._runbook))
         exact = URL(self._url, encoded=True)  # Respelling its escapes could break a signature.
         try:
             status = await self._network.post(exact, body, verify_tls=True)
@@ -71,16 +71,20 @@ def _host(url: str) -> str:
     raise ConfigError(f"{NOTIFY_URL} is not an http or https URL")
 
 
-def _footer(notification: Notification) -> str:
-    runbook = notification.alert and f"docs/runbook.md#{notification.alert.replace('_', '-')}"
-    return " | ".join(filter(None, [show_time(notification.at), notification.resource, runbook]))
+def _link(notification: Notification, runbook: str) -> str | None:
+    return notification.alert and f"{runbook}#{notification.alert.replace('_', '-')}"
 
 
-def _plain(notification: Notification) -> Body:
-    return {"title": notification.title, **notification.model_dump(mode="json")}
+def _footer(notification: Notification, link: str | None) -> str:
+    parts = show_time(notification.at), notification.resource, notification.code, link
+    return " | ".join(filter(None, parts))
 
 
-def _slack(notification: Notification) -> Body:
+def _plain(notification: Notification, link: str | None) -> Body:
+    return {"title": notification.title, **notification.model_dump(mode="json"), "runbook": link}
+
+
+def _slack(notification: Notification, link: str | None) -> Body:
     def plain(text: str) -> Body:
         return {"type": "plain_text", "text": text, "emoji": False}
 
@@ -90,12 +94,12 @@ def _slack(notification: Notification) -> Body:
         "blocks": [
             {"type": "header", "text": plain(notification.title)},
             {"type": "section", "text": plain(notification.detail)},
-            {"type": "context", "elements": [plain(_footer(notification))]},
+            {"type": "context", "elements": [plain(_footer(notification, link))]},
         ],
     }
 
 
-def _teams(notification: Notification) -> Body:
+def _teams(notification: Notification, link: str | None) -> Body:
     def plain(text: str, **style: object) -> Body:
         # A TextRun, unlike a TextBlock, takes no Markdown. It does expand {{DATE(...)}}.
         run = {"type": "TextRun", "text": re.sub(r"\{(?=\{)", "{ ", text), **style}
@@ -108,14 +112,14 @@ def _teams(notification: Notification) -> Body:
         "body": [
             plain(notification.title, weight="Bolder", size="Medium", color=colour),
             plain(notification.detail),
-            plain(_footer(notification), size="Small", isSubtle=True),
+            plain(_footer(notification, link), size="Small", isSubtle=True),
         ],
     }
     attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
     return {"type": "message", "attachments": [attachment]}
 
 
-BODIES: dict[str, Callable[[Notification], Body]] = {
+BODIES: dict[str, Callable[[Notification, str | None], Body]] = {
     "teams": _teams,
     "slack": _slack,
     "webhook": _plain,

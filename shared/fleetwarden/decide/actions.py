@@ -9,6 +9,7 @@ from itertools import islice
 from fleetwarden.decide.drain import Draining
 from fleetwarden.decide.guard import Guard
 from fleetwarden.decide.pool import backoff, warm
+from fleetwarden.decide.pool.grouping import about, grouped
 from fleetwarden.decide.pool.instances import Activity, InstanceStatus
 from fleetwarden.decide.pool.operations import STUCK_AFTER
 from fleetwarden.decide.pool.scheduled_events import IMMINENT, ActiveEvent
@@ -50,14 +51,13 @@ def actions_for(
     pool = guard.pool
     actions, reasons = [_resize(pool, each) for each in guard.resizes], []
     if waiting:
-        names = ", ".join(each.target.name for each in waiting[:8])
-        text = f"{names} must wait until enough others are known to serve"
-        reasons.append(Reason(code="minimum", text=text))
+        text = "it waits until enough others are known to serve"
+        reasons += grouped(about(each.target, "minimum", text) for each in waiting)
     in_place = [(each, each.step) for each in cleared if each.step and each.step != Step.REPLACE]
     for each, step in in_place[:MAX_CALLS_A_PASS]:
         instance = each.target.instance
         actions.append(Repair(step=step, instance=Member.of(instance), powered_off=instance.is_off))
-        reasons.append(Reason(code="repair", text=each.why))
+    reasons += grouped(about(d.target, "repair", d.why) for d, _ in in_place[:MAX_CALLS_A_PASS])
     if leaving := [each for each in cleared if each.step is Step.REPLACE]:
         growing = any(isinstance(each, Grow | Start) for each in actions)
         removals, why = _remove(pool, leaving, growing)
@@ -90,8 +90,7 @@ def _remove(
     going = [each for each in leaving if not growing and (each.out_of_order or not unsettled)]
     busy = Reason(code="busy", text="nothing healthy is removed until our last change has settled")
     reasons = [busy] if len(going) < len(leaving) else []
-    whys = list(dict.fromkeys(each.why for each in going))[:MAX_CALLS_A_PASS]
-    reasons += [Reason(code="remove", text=why) for why in whys]
+    reasons += grouped(about(each.target, "remove", each.why) for each in going)
     parked = _to_deallocate(pool, going)
     calls = (Remove(instances=(Member.of(each.target.instance),), parks=True) for each in parked)
     actions: list[Action] = [*islice(calls, MAX_CALLS_A_PASS)]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from fleetwarden.model.alerts import response_to
 from fleetwarden.model.base import digest, one_line
 from fleetwarden.model.notification import Alert, AlertRecord, Notification, NotifierState
 from fleetwarden.model.policy import Fleet
@@ -116,8 +117,9 @@ def _follow(
     now: datetime,
 ) -> tuple[AlertRecord | None, Notification | None]:
     signs, codes = SIGNS[alert], {reason.code for reason in report.reasons}
-    texts = [each.text for each in report.alerts if each.code in signs.shown_by]
-    if texts and (episode is None or episode.ended):
+    shown = [each for each in report.alerts if each.code in signs.shown_by]
+    if shown and (episode is None or episode.ended):
+        cause = one_line("; ".join(each.text for each in shown))[:MAX_DETAIL].rstrip(".")
         start = Notification(
             id=digest(f"{resource.key} {alert} {now}", 16),
             status="started",
@@ -127,12 +129,13 @@ def _follow(
             mode=report.mode,
             since=now,
             at=now,
-            detail=one_line("; ".join(texts))[:MAX_DETAIL],
+            detail=f"{cause}. What to do: {response_to(shown[0].code, report.pool).action}",
+            code=shown[0].code,
         )
         return AlertRecord(start=start, relapse=bool(episode and _is_recent(episode, now))), start
     if episode is None or "read_later" in codes:
         return episode, None
-    if texts or report.size is None or codes & signs.hidden_by:
+    if shown or report.size is None or codes & signs.hidden_by:
         return episode.but(clear_since=None), None
     episode = episode.but(start=episode.start.but(pool=report.pool, mode=report.mode))
     return _clear(episode, f"the pool's size is {report.size}", now)

@@ -22,6 +22,7 @@ from fleetwarden.decide.plan import (
     standby,
 )
 from fleetwarden.decide.pool import breaker, lost_state, operations, overrides, zones
+from fleetwarden.decide.pool.grouping import grouped
 from fleetwarden.decide.pool.instances import InstanceStatus
 from fleetwarden.decide.pool.status import PoolStatus, assess
 from fleetwarden.decide.proposals import Purpose
@@ -147,7 +148,7 @@ def _carry_out(
     calls = (each for each in draining.calls if each.instance.uid not in later)
     return Decision(
         pool.state.but(drains=draining.drains),
-        reasons=(*planned, *draining.reasons, *acting, *steering, *waiting),
+        reasons=(*planned, *grouped(draining.reasons), *acting, *steering, *waiting),
         events=tuple(draining.events),
         actions=tuple(actions),
         calls=(*calls, *acknowledgements(guard, draining, cleared)),
@@ -164,7 +165,7 @@ def describe_holds(pool: PoolStatus, fleet_overrides: Overrides) -> list[Reason]
         *lost_state.describe(state.overrides, fleet_overrides),
         *pool.holds.reasons,
         *zones.describe(state, pool.now),
-        *([breaker.describe(state.breaker, by_zone=by_zone)] if state.breaker else []),
+        *([breaker.describe(state.breaker, pool.now, by_zone=by_zone)] if state.breaker else []),
     ]
 
 

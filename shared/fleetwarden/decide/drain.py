@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from fleetwarden.decide.pool.grouping import about
 from fleetwarden.decide.pool.instances import InstanceStatus, unlisted_drains
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import Disruption
@@ -35,17 +36,17 @@ class Draining:
     reasons: list[Reason] = field(default_factory=list)
     events: list[Reason] = field(default_factory=list)
 
-    def say(self, code: str, text: str, *, alert: bool = False) -> None:
-        self.reasons.append(Reason(code=code, text=text, alert=alert))
+    def say(self, instance: InstanceStatus, code: str, text: str, *, alert: bool = False) -> None:
+        self.reasons.append(about(instance, code, text, alert=alert))
 
 
 def drain(pool: PoolStatus, admitted: Mapping[str, Disruption]) -> Draining:
     hook, drains, now = pool.policy.drain, pool.state.drains, pool.now
     if hook is None or pool.policy.mode == "observe":
         result = Draining(list(admitted.values()), dict(drains) if hook else {})
-        if left := [each.name for each in pool.instances if each.uid in result.drains]:
-            text = f"observe mode cannot call off the drain of {', '.join(left[:8])}"
-            result.say("drain_left", f"{text}; pause the pool in active mode to do so", alert=True)
+        text = "observe mode cannot call off its drain; a pool that is paused in active mode does"
+        for each in (each for each in pool.instances if each.uid in result.drains):
+            result.say(each, "drain_left", text, alert=True)
         return result
     result = Draining()
     for each in pool.instances:
@@ -84,17 +85,17 @@ def _may_be_unlisted(pool: PoolStatus) -> dict[str, Drain]:
 def _advance(
     hook: DrainPolicy, result: Draining, disruption: Disruption, record: Drain | None, now: datetime
 ) -> Drain | None:
-    instance, sick, direct = disruption.target.instance, disruption.out_of_order, "{ip}" in hook.url
+    target, sick, direct = disruption.target, disruption.out_of_order, "{ip}" in hook.url
+    instance = target.instance
     if record is None or record.stage is DrainStage.CANCELLING:
         unreachable = direct and (instance.is_off or (sick and not instance.address))
         # A late read can show one as being created that is at work by now.
-        may_have_started = hook.url and disruption.step and not disruption.target.record.symptom
+        may_have_started = hook.url and disruption.step and not target.record.symptom
         if unreachable or (instance.never_started and not may_have_started):
             result.ready.append(disruption)  # There is no one to ask.
             return None
         if direct and not instance.address:
-            text = f"{instance.name} has no known address to drain it at"
-            result.say("drain_stuck", text, alert=True)
+            result.say(target, "drain_stuck", "it has no known address to drain it at", alert=True)
             return None
         deadline = min(now + hook.timeout, disruption.deadline or now + hook.timeout)
         record = Drain(reason=disruption.why, deadline=max(now, deadline), name=instance.name)
@@ -105,16 +106,16 @@ def _advance(
         now >= record.deadline and record.asked and record.asked >= record.deadline - 2 * MINUTE
     )
     obstacle = f" ({record.obstacle})" if record.obstacle else ""
-    late = f"{instance.name} has not drained in time"
+    late = "it has not drained in time"
     if record.stage is DrainStage.DONE:
         result.ready.append(disruption)
     elif not overdue:
-        text = f"draining {instance.name} until {show_time(record.deadline)}: {disruption.why}"
-        result.say("draining", text + obstacle)
+        text = f"draining until {show_time(record.deadline)}: {disruption.why}"
+        result.say(target, "draining", text + obstacle)
     elif hook.on_timeout == "hold" and (instance.working or not sick):
-        result.say("drain_stuck", f"{late}, and is held{obstacle}", alert=True)
+        result.say(target, "drain_stuck", f"{late}, and is held{obstacle}", alert=True)
     else:
-        result.say("drain_timed_out", f"{late}; going on", alert=True)
+        result.say(target, "drain_timed_out", f"{late}; going on", alert=True)
         result.ready.append(disruption)
     return record
 
@@ -125,10 +126,10 @@ def _call_off(result: Draining, each: InstanceStatus, record: Drain, now: dateti
     if record.stage is not DrainStage.CANCELLING:
         record = Drain.cancelling(each.name, now)
     elif now >= record.deadline and record.asked:
-        text = f"{each.name} never confirmed that its drain was cancelled; check that it serves"
-        result.events.append(Reason(code="cancel_unanswered", text=text, alert=True))
+        text = f"{each.name} never confirmed that its drain was cancelled"
+        result.events.append(about(each, "cancel_unanswered", text, alert=True))
         return None
-    result.say("cancelling", f"cancelling the drain of {each.name}", alert=bool(record.asked))
+    result.say(each, "cancelling", "cancelling its drain", alert=bool(record.asked))
     return record
 
 

@@ -102,7 +102,7 @@ def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list
     texts = {each.code: each.text for each in reasons}
     causes = [texts[code] for code in CAUSES if code in texts]
     if sizing.bounds[1] < min(sizing.demand, pool.policy.instances.max):
-        causes.insert(0, f"{texts['request']}; send `release` to lift it")
+        causes.insert(0, "; ".join(each.text for each in reasons if each.code == "request"))
     if pool.policy.mode == "observe":
         causes.insert(0, "the pool is in observe mode, so nothing is changed")
     ledger = pool.ledger

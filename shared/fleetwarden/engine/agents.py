@@ -140,5 +140,5 @@ def _alert(
     texts = [silence.describe_quiet(now)] if silence.quiet else []
     if silence.never and (standing or max(ages) >= INSTALLED_WITHIN):
         texts.append(silence.describe_never())
-    text = f"{', and '.join(texts)}, so Azure's notices may be missed; {CHECK_THE_AGENT}"
+    text = f"{', and '.join(texts)}, so Azure's notices may be missed"
     return [Reason(code="agent_quiet", text=text, alert=True)] if texts else []

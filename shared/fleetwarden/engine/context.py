@@ -34,5 +34,8 @@ class Context:
         self.azure.retry_after.learn(fleet.retry_after)
         overrides = fleet.overrides
         return Overrides(
-            pause=overrides.pause, repair_pause=overrides.repair_pause, lost=overrides.lost
+            pause=overrides.pause,
+            repair_pause=overrides.repair_pause,
+            named=overrides.named,
+            lost=overrides.lost,
         )

@@ -19,9 +19,11 @@ async def with_former_holds(store: Store, policy: Policy, state: PoolState) -> P
 
 def _joined(own: Overrides, former: Overrides, member: Policy) -> Overrides:
     protected = {instance_key(member, key): each for key, each in former.protected.items()}
-    return own.but(
-        protected=protected | own.protected,
-        pause=own.pause or former.pause,
-        repair_pause=own.repair_pause or former.repair_pause,
-        lost=own.lost or former.lost,
-    )
+    for name, theirs in former.by_name.items():
+        ours = own.under(name)
+        own = own.changing(
+            name,
+            pause=ours.pause or theirs.pause,
+            repair_pause=ours.repair_pause or theirs.repair_pause,
+        )
+    return own.but(protected=protected | own.protected, lost=own.lost or former.lost)

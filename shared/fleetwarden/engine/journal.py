@@ -1,15 +1,19 @@
 """Writes a decision to the journal and the log, if it acts or differs from the last one."""
 
 import logging
+import re
 from collections import Counter
 
 from fleetwarden.model.decision_input import DecisionInput
+from fleetwarden.model.reason import WAITS, Reason
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.state import PoolState
 from fleetwarden.store import series
 from fleetwarden.store.backend import StoreError
 from fleetwarden.store.documents import Store
+
+_SIZE_OR_TIME = re.compile(r"\d\d:\d\d(?= UTC)|(?<!\S)\d+(?=[ ;,]|$)")
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +67,18 @@ class JournalWriter:
 
 
 def _fingerprint(report: PoolReport) -> object:
-    reasons = Counter((reason.code, reason.alert) for reason in report.reasons)
+    reasons = Counter((each.code, each.alert, _terms(each)) for each in report.reasons)
     actions = list(map(str, report.actions))
     stage = report.rollout and report.rollout.stage
     # With the date, each day journals a decision, so pruning never removes a pool's only one.
     return report.at.date(), report.mode, report.counts, report.wanted, actions, reasons, stage
+
+
+def _terms(reason: Reason) -> object:
+    """What `explain` would get wrong if it showed an earlier pass's: a wait's sizes and times."""
+    if reason.code not in WAITS:
+        return reason.instances
+    return reason.instances, tuple(_SIZE_OR_TIME.findall(reason.text))
 
 
 def _log_fields(report: PoolReport, *, acting: bool) -> dict[str, object]:

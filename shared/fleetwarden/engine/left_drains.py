@@ -187,7 +187,7 @@ class _Canceller:
             text = self._alert(problem, drains)
             self.notes.reasons.append(Reason(code="drain_left", text=text, alert=True))
             if over := [each for each in drains if self._now >= (each.cancel_until or self._now)]:
-                text = f"gave up calling off the drain of {_names(over)}; check that each serves"
+                text = f"gave up calling off the drain of {_names(over)}"
                 self.notes.events.append(Reason(code="cancel_unanswered", text=text, alert=True))
 
     def _alert(self, problem: str, drains: list[OpenDrain]) -> str:

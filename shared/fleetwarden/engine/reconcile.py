@@ -23,7 +23,7 @@ from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.series import Moment, minute_of
-from fleetwarden.model.state import Operation, Overrides, PoolState
+from fleetwarden.model.state import FORMAT, Operation, Overrides, PoolState
 from fleetwarden.store.backend import Conflict
 from fleetwarden.store.documents import describe_rewind
 from fleetwarden.store.series import with_moment
@@ -161,4 +161,5 @@ class Reconciler:
             state=seen.state,
             fleet_overrides=pauses,
             decided=describe(self.name, self.policy, decision, now),
+            format=FORMAT,
         )

@@ -255,7 +255,7 @@ def _is_quiet(policy: Policy, state: PoolState, now: datetime) -> bool:
     if last.counts.keys() - _AT_REST or any(ill) or any(m.spot for m in last.members.values()):
         return False
     least = in_force(policy, now, boot_time(policy, state)).policy.instances.min
-    requested = overrides.size and overrides.size.holds(now) and (overrides.size.floor or 0)
+    requested = max((s.floor or 0 for s in overrides.sizes.values() if s.holds(now)), default=0)
     return last.size >= max(least, last.wanted or 0, requested or 0)
 
 

@@ -20,6 +20,8 @@ class DecisionInput(StoredValue):
     fleet_overrides: Overrides = Field(alias="fleet_orders")
     decided: PoolReport
     """The result. Its `at` is the time that `decide` was given."""
+    format: int = 0
+    """That of the release which decided. Zero before format 7."""
 
     @field_serializer("policy")
     def _as_written(self, policy: Policy) -> dict[str, Any]:

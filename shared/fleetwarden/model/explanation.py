@@ -42,11 +42,20 @@ class Rerun(Value):
     """The keys of the policy that differ from the recorded one."""
     unrecorded: tuple[Reason, ...] = ()
     """What the changed policy needs, and was not read at the time."""
+    by_earlier_release: bool = False
+    """Its reasons may be worded otherwise, so only their codes are compared."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def same(self) -> bool:
+        if self.by_earlier_release:
+            return _without_words(self.journaled) == _without_words(self.replayed)
         return self.journaled == self.replayed
+
+
+def _without_words(report: PoolReport) -> PoolReport:
+    reasons, events = ({r.code for r in each} for each in (report.reasons, report.events))
+    return report.but(reasons=reasons, events=events)
 
 
 class Replay(Value):

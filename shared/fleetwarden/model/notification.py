@@ -42,6 +42,9 @@ class Notification(Value):
     since: Time
     at: Time
     detail: str
+    """For a start: the cause, then what to do."""
+    code: str | None = None
+    """Of the reason that started it."""
 
     @property
     def title(self) -> str:

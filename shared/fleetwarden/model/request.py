@@ -20,6 +20,7 @@ def _legible(name: str) -> str:
 
 Ttl = Annotated[Duration, duration_between(SECOND, 90 * DAY)]
 Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_legible)]
+RequestName = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_legible)]
 
 
 class _Request(Value):
@@ -37,7 +38,12 @@ class _Request(Value):
     """A queue to send the outcome to. Default: the message's ReplyTo."""
 
 
-class Scale(_Request):
+class Named(_Request):
+    name: RequestName | None = None
+    """Only a request of the same name replaces or lifts it. Case is ignored."""
+
+
+class Scale(Named):
     """Sets the size for a time. Give one of instances, by and at_least."""
 
     action: Literal["scale"]
@@ -55,7 +61,7 @@ class Scale(_Request):
         return self
 
 
-class Release(_Request):
+class Release(Named):
     """Hands the size back to the signals."""
 
     action: Literal["release"]
@@ -90,7 +96,7 @@ class Mend(_Request):
     ttl: Ttl = 3600 * SECOND
 
 
-class Pause(_Request):
+class Pause(Named):
     """Stops all changes to a pool, or to every pool, until resumed or for the ttl."""
 
     action: Literal["pause"]
@@ -100,7 +106,7 @@ class Pause(_Request):
     ttl: Ttl | None = None
 
 
-class Resume(_Request):
+class Resume(Named):
     action: Literal["resume"]
     pool: Name = EVERY_POOL
     only: Literal["repair", "rollout"] | None = None
@@ -110,6 +116,8 @@ class Resume(_Request):
     def _one_rollout(self) -> Self:
         if self.only == "rollout" and self.pool == EVERY_POOL:
             raise ValueError("name the pool whose rollout is to go on")
+        if self.only == "rollout" and self.name:
+            raise ValueError("a rollout is resumed with no name")
         return self
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from fleetwarden.model.alerts import RUNBOOK
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.urls import is_loopback, is_url
 
@@ -18,6 +19,7 @@ FAN_OUT_ABOVE = "FLEETWARDEN_FAN_OUT_ABOVE"
 LIST_PRICES = "FLEETWARDEN_LIST_PRICES"
 NOTIFY_URL = "FLEETWARDEN_NOTIFY_URL"
 NOTIFY_FORMAT = "FLEETWARDEN_NOTIFY_FORMAT"
+RUNBOOK_URL = "FLEETWARDEN_RUNBOOK_URL"
 HEADER_PREFIX = "FLEETWARDEN_HEADER_"
 INSIGHTS = "APPLICATIONINSIGHTS_CONNECTION_STRING"
 INSIGHTS_IDENTITY = "APPLICATIONINSIGHTS_AUTHENTICATION_STRING"
@@ -39,6 +41,7 @@ _VARIABLES = {
     "client_id": "AZURE_CLIENT_ID",
     "notify_url": NOTIFY_URL,
     "notify_format": NOTIFY_FORMAT,
+    "runbook_url": RUNBOOK_URL,
     "insights": INSIGHTS,
     "insights_identity": INSIGHTS_IDENTITY,
     "app_name": "WEBSITE_SITE_NAME",
@@ -73,6 +76,7 @@ class Settings:
     client_id: str | None = None
     notify_url: str | None = field(default=None, repr=False)
     notify_format: str | None = None
+    runbook_url: str = RUNBOOK
     insights: str | None = field(default=None, repr=False)
     insights_identity: str | None = None
     app_name: str = "fleetwarden"

@@ -41,6 +41,7 @@ from fleetwarden.model.snapshot import Ownership
 from fleetwarden.model.units import Time
 
 FORMAT: Final = 7
+NAMED = " named "
 
 
 class Override(Value):
@@ -85,10 +86,23 @@ class LostState(Value):
     """Someone has since resumed the pool."""
 
 
-class Overrides(Value):
+class Requests(Value):
+    """What stands under one name."""
+
     size: SizeOverride | None = None
     pause: Override | None = None
     repair_pause: Override | None = None
+
+    def size_at(self, now: datetime) -> SizeOverride | None:
+        layers = (self.size, self.size.resumes) if self.size else ()
+        return next((each for each in layers if each and each.holds(now)), None)
+
+
+class Overrides(Requests):
+    """Its own `size` and pauses are those of requests with no name."""
+
+    named: dict[str, Requests] = Field(default_factory=dict)
+    """By name, in lower case."""
     repairs: dict[str, RepairOverride] = Field(default_factory=dict)
     protected: dict[str, Protection] = Field(default_factory=dict)
     seen: dict[str, Time] = Field(default_factory=dict)
@@ -98,6 +112,42 @@ class Overrides(Value):
     latest: dict[str, Time] = Field(default_factory=dict)
     """When each subject was last ordered."""
     lost: LostState | None = None
+
+    @property
+    def by_name(self) -> dict[str, Requests]:
+        """Those with no name are under the empty one."""
+        return {"": self, **self.named}
+
+    def under(self, name: str) -> Requests:
+        return self.by_name.get(name, _NO_REQUESTS)
+
+    def changing(self, name: str, **changes: Override | None) -> Self:
+        if not name:
+            return self.but(**changes)
+        named = self.named | {name: self.under(name).but(**changes)}
+        return self.but(named={key: each for key, each in named.items() if each != _NO_REQUESTS})
+
+    @property
+    def sizes(self) -> dict[str, SizeOverride]:
+        return {name: each.size for name, each in self.by_name.items() if each.size}
+
+    @property
+    def floor(self) -> int:
+        return max((each.floor or 0 for each in self.sizes.values()), default=0)
+
+    @property
+    def ceiling(self) -> int | None:
+        """The lowest, unless another request's floor is above it."""
+        ceilings = [each.ceiling for each in self.sizes.values() if each.ceiling is not None]
+        return max(self.floor, min(ceilings)) if ceilings else None
+
+
+_NO_REQUESTS = Requests()
+
+
+def subject_of(subject: str, name: str) -> str:
+    """A key of `Overrides.latest`."""
+    return f"{subject}{NAMED}{name}" if name else subject
 
 
 class Stage(StrEnum):

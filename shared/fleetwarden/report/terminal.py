@@ -27,13 +27,19 @@ def headline(report: PoolReport, *, planned: bool = False) -> Text:
     return line.append(" FAILED", "bold red") if report.failed else line
 
 
-def reasons(items: Iterable[Reason], indent: str = "  ") -> Iterator[Text]:
+def reasons(
+    items: Iterable[Reason], pool: str | None, indent: str = "  ", *, advises: bool = True
+) -> Iterator[Text]:
+    """An alert of the past needs no advice."""
     for reason in items:
-        yield (
-            Text(f"{indent}ALERT {reason.text}", "yellow")
-            if reason.alert
-            else Text(indent + reason.text)
-        )
+        if not reason.alert:
+            yield Text(indent + reason.text)
+            continue
+        yield Text(f"{indent}ALERT {reason.text}", "yellow")
+        if advises:
+            action, link = wording.response(reason, pool)
+            yield Text.assemble(f"{indent}      ", ("What to do:", "bold"), f" {action}")
+            yield Text(f"{indent}      {reason.code}, {link}", "dim")
 
 
 def _shadow(would_run: int | None) -> Iterator[Text]:
@@ -55,7 +61,7 @@ def _cost(cost: Cost | None) -> Iterator[Text]:
 def decision(report: PoolReport, *, planned: bool = False, details: bool = True) -> Iterator[Text]:
     yield headline(report, planned=planned)
     yield from _details(report) if details else ()
-    yield from reasons((*report.events, *report.reasons))
+    yield from reasons((*report.events, *report.reasons), report.pool, advises=details)
 
 
 def request(report: RequestReport) -> Text:
@@ -74,17 +80,17 @@ def fleet_pass(report: FleetReport, *, planned: bool = False) -> Iterator[Text]:
 
 
 def status(fleet: FleetStatus) -> Iterator[Text]:
-    yield from reasons(fleet.notes, indent="")
+    yield from reasons(fleet.notes, None, indent="")
     for name, pool in fleet.pools.items():
         if pool.last:
             yield headline(pool.last).append(f" (as of {show_time(pool.last.at)})", "dim")
             yield from _details(pool.last)
-            yield from reasons((*pool.last.events, *pool.last.reasons))
+            yield from reasons((*pool.last.events, *pool.last.reasons), name)
             yield from _shadow(pool.would_run)
             yield from _cost(pool.last.cost)
         else:
             yield Text(name, "bold")
-        yield from reasons(pool.notes)
+        yield from reasons(pool.notes, name)
     yield from _fleet_cost(fleet)
     if fleet.journal:
         yield Text("\nJournal", "bold")
@@ -109,30 +115,31 @@ def _fleet_cost(fleet: FleetStatus) -> Iterator[Text]:
 
 
 def explanation(found: Explanation) -> Iterator[Text]:
-    yield from reasons(found.notes, indent="")
+    yield from reasons(found.notes, found.pool, indent="")
     if not ((report := found.decision) and found.last_pass):
         return
     yield headline(report).append(f" (as of {show_time(found.last_pass)})", "dim")
     yield from _details(report)
     yield from _shadow(found.would_run)
     yield Text.assemble(("\nWhy", "bold"), (wording.figures_from(found), "dim"))
-    yield from reasons(wording.why(found))
+    yield from reasons(wording.why(found), found.pool)
     yield Text("\nLast change", "bold")
     if found.change:
         yield Text(f"  {wording.change(found.change)}")
-        yield from reasons(wording.causes(found.change), indent="    ")
+        yield from reasons(wording.causes(found.change), found.pool, "    ", advises=False)
     else:
         yield Text("  none in the recent journal")
     yield Text("\nWaits", "bold")
     for wait in found.waits:
-        (line,) = reasons([wait.reason])
+        line, *advice = reasons([wait.reason], found.pool)
         yield line.append(f"\n    {wording.since(wait, found.last_pass)}", "dim")
+        yield from advice
     if not found.waits:
         yield Text("  none")
 
 
 def replay(found: Replay) -> Iterator[Text]:
-    yield from reasons(found.notes, indent="")
+    yield from reasons(found.notes, found.pool, indent="")
     for place, each in enumerate(found.decisions):
         again = "\nThen, in the same pass" if place else "Journaled"
         yield Text(f"{again} at {show_time(each.journaled.at)}", "bold")
@@ -141,7 +148,7 @@ def replay(found: Replay) -> Iterator[Text]:
         yield Text(f"\nReplayed {f'with changed {keys}' if keys else 'as it was'}", "bold")
         yield from _marked(each.replayed, each.journaled, "+ ")
         yield Text(f"\n{_verdict(each)}", "bold")
-        yield from reasons(each.unrecorded)
+        yield from reasons(each.unrecorded, found.pool)
 
 
 def _marked(report: PoolReport, other: PoolReport, mark: str) -> Iterator[Text]:
@@ -154,7 +161,8 @@ def _verdict(rerun: Rerun) -> str:
     if rerun.unrecorded:
         return "This may not be what the changed policy would have decided:"
     if rerun.same:
-        return "The same decision."
+        reworded = rerun.journaled != rerun.replayed
+        return f"The same decision{', which an earlier release put in other words' * reworded}."
     if not rerun.changed_keys:
         return "A different decision under the same policy: was it made by another release?"
     if rerun.journaled.actions == rerun.replayed.actions:

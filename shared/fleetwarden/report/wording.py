@@ -1,12 +1,19 @@
 """Phrases that the terminal and the page share."""
 
+import os
 from datetime import datetime
 
+from fleetwarden.model.alerts import RUNBOOK, Response, response_to
 from fleetwarden.model.explanation import Change, Explanation, Wait
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.report import MemberReport, PoolReport, PoolSummary
 from fleetwarden.model.rollout import RolloutReport
+from fleetwarden.model.settings import RUNBOOK_URL
 from fleetwarden.model.units import floor_time, show_duration, show_time
+
+
+def response(alert: Reason, pool: str | None) -> Response:
+    return response_to(alert.code, pool, os.environ.get(RUNBOOK_URL, "").strip() or RUNBOOK)
 
 
 def instance_counts(report: PoolReport) -> str:

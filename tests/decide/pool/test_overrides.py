@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetwarden.decide.pool.overrides import MAX_REMEMBERED, admit
+from fleetwarden.decide.pool.admission import MAX_REMEMBERED, admit
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.request import Scale
 from fleetwarden.model.state import Overrides

@@ -17,7 +17,7 @@ from fleetwarden.model.snapshot import Phase
 def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     idle = [each for each in pool.having(Phase.DEALLOCATED) if not each.busy]
     for each, why in (*_evicted(pool, sizing, idle), *_no_longer_warm(pool, idle)):
-        guard.admit(Disruption(Purpose.CLEAR_DEALLOCATED, each, Step.REPLACE, f"{each.name} {why}"))
+        guard.admit(Disruption(Purpose.CLEAR_DEALLOCATED, each, Step.REPLACE, f"it {why}"))
     if kept := sum(i.uid in pool.state.warm and i.uid not in guard.disruptions for i in idle):
         yield Reason(code="warm", text=f"{kept} deallocated VMs are kept warm, to be started first")
 

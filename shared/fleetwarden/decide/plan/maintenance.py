@@ -11,7 +11,7 @@ from fleetwarden.decide.proposals import Maintenance, Purpose
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.calendars import Work
 from fleetwarden.model.event import EventType
-from fleetwarden.model.reason import Reason
+from fleetwarden.model.reason import Reason, show_instances
 from fleetwarden.model.units import MINUTE
 
 DRAIN_AT_LATEST = 2 * MINUTE
@@ -33,9 +33,10 @@ def plan_unavoidable(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reas
     for active, targets in _events(pool) if guard.is_ours(Purpose.EVICTION) else ():
         notice, event = active.notice, active.notice.event
         begun = active.has_begun
-        names = ", ".join(each.name for each in targets[:5])
-        text = f"Azure's {event.type} of {names} is under way" if begun else str(active)
-        reasons.append(Reason(code="notice", text=text))
+        names = tuple(each.name for each in targets)
+        under_way = f"Azure's {event.type} of {show_instances(names)} is under way"
+        text = under_way if begun else str(active)
+        reasons.append(Reason(code="notice", text=text, instances=names))
         if notice.retry_at:
             text = f"Azure refuses to be told to go ahead with {event.id}"
             reasons.append(Reason(code="not_acknowledged", text=text, alert=True))
@@ -53,7 +54,7 @@ def plan_unavoidable(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reas
     if doubted and guard.is_ours(Purpose.EVICTION):
         text = (
             f"Azure's reads do not bear out a notice for {len(doubted)} more instances, so they "
-            "are left alone. If no such event is due, find the VM that sends to the events queue"
+            "are left alone"
         )
         yield Reason(code="notice_doubted", text=text, alert=True)
 
@@ -73,8 +74,8 @@ def plan_early(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reaso
         if not wanted or any(each.uid in guard.disruptions for each in targets):
             continue
         relayed = not event.trusted and active.due - pool.now <= DRAIN_AT_LATEST
-        names = ", ".join(each.name for each in targets[:5])
-        waiting = f"{names} is not drained yet for Azure's {event.type}"
+        names = tuple(each.name for each in targets)
+        waiting = f"{show_instances(names)}: not drained yet for Azure's {event.type}"
         by_calendar = pool.holds.calendar.wait(Work.MAINTENANCE, f"{waiting}: it waits")
         # A calendar keeps us from bringing it forward, and never shortens the drain before it.
         is_early = not (by_calendar and _is_time_to_drain(active, pool))
@@ -94,9 +95,9 @@ def plan_early(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reaso
         elif not refusal:
             guard.admit(proposal)
         if by_calendar and refusal in (Rule.FREEZE, Rule.WINDOW):
-            waits.append(by_calendar)
+            waits.append(by_calendar.but(instances=names))
         elif why:
-            waits.append(Reason(code="notice", text=f"{waiting}: {why}"))
+            waits.append(Reason(code="notice", text=f"{waiting}: {why}", instances=names))
     yield from waits[:MAX_EXPLAINED] if pool.policy.drain else ()
 
 

@@ -133,7 +133,7 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     dead = [each for each in free if _died_of_its_model(each, pool)]
     for each in dead + retiring * is_made_up(pool, sizing):
         if each.uid not in guard.disruptions and each.activity is not Activity.RESTORING:
-            why = f"{each.name}: {why_due.get(each.uid, due.FAILED_MODEL)}"
+            why = why_due.get(each.uid, due.FAILED_MODEL)
             guard.admit(Disruption(Purpose.RECYCLE, each, Step.REPLACE, why))
     if targets:
         yield from _describe(pool, guard, targets, has_begun=bool(retiring or dead))
@@ -159,7 +159,7 @@ def _describe(
     elif pool.rollout.is_unproved:
         return  # The rollout says what they wait for.
     elif pool.room <= 0 and not (has_begun or pool.state.operations):
-        text += ", but instances.max leaves no room for a new one first; set instances.surge"
+        text += ", but instances.max leaves no room for a new one first"
         yield Reason(code="recycling_blocked", text=text, alert=True)
     else:
         yield Reason(code="recycling", text=f"{text}, each after its replacement serves")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fleetwarden.decide.guard import Guard, Rule
 from fleetwarden.decide.plan.scale_out import is_blocked, is_made_up
 from fleetwarden.decide.pool import backoff, breaker
+from fleetwarden.decide.pool.grouping import about, grouped
 from fleetwarden.decide.pool.health import Condition
 from fleetwarden.decide.pool.instances import InstanceStatus, instance_key
 from fleetwarden.decide.pool.operations import STUCK_AFTER
@@ -13,7 +14,7 @@ from fleetwarden.decide.proposals import Disruption, Purpose
 from fleetwarden.decide.sizing.targets import Sizing
 from fleetwarden.model.calendars import Work
 from fleetwarden.model.instance_state import InstanceRecord
-from fleetwarden.model.reason import Reason
+from fleetwarden.model.reason import Reason, show_instances
 from fleetwarden.model.repair_policy import RepairPolicy, Step
 from fleetwarden.model.snapshot import OwnRepairs, Phase
 from fleetwarden.model.units import MINUTE, show_time
@@ -36,7 +37,7 @@ _HELD_BY = {
 
 def plan_sick(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     if pool.snapshot.own_repairs is OwnRepairs.SUSPENDED:
-        text = "Azure's automatic repairs are suspended; resume or disable them"
+        text = "Azure's automatic repairs are suspended"
         yield Reason(code="azure_repairs_suspended", text=text, alert=True)
     if problem := pool.snapshot.probe_problem:
         yield Reason(code="health_unknown", text=problem, alert=True)
@@ -48,13 +49,20 @@ def plan_sick(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason
         for each in sorted(ill, key=lambda each: each.instance.working)
         if not (requested_step(pool, each) or each.uid in guard.disruptions)
     ]
-    # Alerts first, so that the many who only wait cannot crowd them out.
-    explained = sorted(filter(None, waits), key=lambda reason: not reason.alert)
-    yield from explained[: 2 if pool.state.breaker or pool.in_zone_outage else MAX_EXPLAINED]
+    yield from _first_few(grouped(filter(None, waits)))
+
+
+def _first_few(reasons: list[Reason]) -> list[Reason]:
+    if len(reasons) <= MAX_EXPLAINED:
+        return reasons
+    shown, rest = reasons[: MAX_EXPLAINED - 1], reasons[MAX_EXPLAINED - 1 :]
+    names = tuple(name for each in rest for name in each.instances)
+    text = f"{show_instances(names)}: also unhealthy"
+    return [*shown, Reason(code="unhealthy", text=text, instances=names)]
 
 
 def _about(ill: InstanceStatus, code: str, text: str, *, alert: bool = False) -> Reason:
-    return Reason(code=code, text=f"{ill.name}: {ill.record.symptom}; {text}", alert=alert)
+    return about(ill, code, f"{ill.record.symptom}; {text}", alert=alert)
 
 
 def _wait(pool: PoolStatus, sizing: Sizing, guard: Guard, ill: InstanceStatus) -> Reason | None:
@@ -65,10 +73,8 @@ def _wait(pool: PoolStatus, sizing: Sizing, guard: Guard, ill: InstanceStatus) -
         return _about(ill, "left_to_azure", "Azure's automatic repairs cover it", alert=late)
     if not pool.policy.repair.enabled:
         return _about(ill, "unhealthy", "repair is off")
-    if ill.health.condition is Condition.VERIFYING and record.tried:
-        return _about(ill, "unhealthy", f"waiting to see whether the {record.tried} healed it")
     if not ill.health.sick:
-        return _about(ill, "unhealthy", "waiting out its grace and unhealthy_for")
+        return _about(ill, "unhealthy", _not_due_yet(pool, ill))
     if (rule := guard.hold(Purpose.REPAIR, ill)) is Rule.FREEZE:
         return _about(ill, "frozen", f"repair waits for {pool.holds.calendar.frozen[Work.REPAIR]}")
     if rule:
@@ -81,6 +87,15 @@ def _wait(pool: PoolStatus, sizing: Sizing, guard: Guard, ill: InstanceStatus) -
         text = f"Azure refused the last step; next try at {show_time(record.retry_at)}"
         return _about(ill, "repair_refused", text, alert=True)
     return None
+
+
+def _not_due_yet(pool: PoolStatus, ill: InstanceStatus) -> str:
+    due, tried = ill.health.due, ill.health.condition is Condition.VERIFYING and ill.record.tried
+    if due is None or due <= pool.now:
+        return "no repair is due while it is changing, or its health cannot be read"
+    if tried:
+        return f"the {tried} has until {show_time(due)} to heal it"
+    return f"repair is due at {show_time(due)} if it is still unhealthy"
 
 
 def _propose_step(
@@ -106,9 +121,7 @@ def _propose_step(
     if step is Step.REPLACE and (held := backoff.in_force(pool.state, "remove", pool.now)):
         return held
     after = f", even after a {record.tried}" if record.tried else ""
-    refused = guard.admit(
-        Disruption(Purpose.REPAIR, ill, step, f"{ill.name}: {record.symptom}{after}")
-    )
+    refused = guard.admit(Disruption(Purpose.REPAIR, ill, step, f"{record.symptom}{after}"))
     return _about(ill, "disruption_budget", _BUDGET_SPENT) if refused else None
 
 
@@ -143,21 +156,21 @@ def plan_requested(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[R
         if step and not target.disrupted and (wait := _request(pool, sizing, guard, target, step)):
             code, text, alert = wait
             text = f"a request asks to {step} {target.name}{text}"
-            yield Reason(code=code, text=text, alert=alert)
+            yield Reason(code=code, text=text, alert=alert, instances=(target.name,))
 
 
 def _request(
     pool: PoolStatus, sizing: Sizing, guard: Guard, target: InstanceStatus, step: Step
 ) -> tuple[str, str, bool] | None:
     """Proposes the step. For a wait, returns its code, the end of its text, and its alert."""
-    proposal = Disruption(Purpose.REQUEST, target, step, f"a request asks to {step} {target.name}")
+    proposal = Disruption(Purpose.REQUEST, target, step, f"a request asks to {step} it")
     hold, retry_at = guard.hold(Purpose.REQUEST, target, step), target.record.retry_at
     if hold is Rule.PROTECTION:
         return "protected", ", but it is protected", True
     if hold or step not in pool.snapshot.can.steps:
         return "repair_held", ", which is not allowed now", False
     if target.phase is Phase.DEALLOCATED and step is not Step.REPLACE:
-        return "repair_held", ", but it is deallocated; start it in Azure", True
+        return "repair_held", ", but it is deallocated", True
     if retry_at and pool.now < retry_at:
         return "repair_refused", "; Azure refused, and it will be tried again", False
     if guard.check(proposal) is Rule.MINIMUM:

@@ -78,9 +78,10 @@ def _by_name(
             yield Reason(code="passed_over", text=f"{text}: deallocating it met {last.failure}")
     elif failed:
         chosen = _candidates(pool, rule, serving, count, target, ())
-    why = f"it needs only {target} of {len(serving)}; chosen by the {rule} rule"
+    needs = f"the pool needs only {target} of {len(serving)}"
+    why = f"{needs}; chosen by the {rule} rule"
     if not _goes_first(pool).isdisjoint(each.uid for each in chosen):
-        why = f"it needs only {target} of {len(serving)}; chosen by their model, for the rollout"
+        why = f"{needs}; chosen by their model, for the rollout"
     proposals = (Disruption(Purpose.SCALE_IN, i, Step.REPLACE, why, needed=needed) for i in chosen)
     refusals = list(map(guard.admit, proposals))
     going = refusals.count(None)

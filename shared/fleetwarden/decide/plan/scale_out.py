@@ -39,13 +39,21 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         yield Reason(code="unconfirmed", text=text)
         return
 
-    text = f"it needs {needed} and has {size} serving or on the way"
+    text = f"it needs {needed} and has {describe_size(pool, size)}"
     growing = Reason(code="grow", text=text)
     ready = startable_warm(pool)[: min(short, MAX_STARTS_A_PASS)]
     if started := sum(not guard.admit(StartInstance(each)) for each in ready):
         yield growing.but(text=f"{text}; warm VMs are started first")
     if short > started:
         yield from _add(pool, guard, short - started, growing)
+
+
+def describe_size(pool: PoolStatus, size: int) -> str:
+    """An unhealthy instance counts for a while, and in a mass failure for longer."""
+    shown = Counter(each.shown for each in pool.instances)
+    well = min(size, shown[Phase.SERVING] + shown[Phase.BOOTING] + pool.ledger.pending)
+    others = f", and counts {size - well} more that may be at work" * (size > well)
+    return f"{well} serving or on the way{others}"
 
 
 def _add(pool: PoolStatus, guard: Guard, short: int, growing: Reason) -> Iterator[Reason]:
@@ -79,10 +87,10 @@ def largest_need(pool: PoolStatus, sizing: Sizing) -> tuple[int, int]:
 
 def _needs(pool: PoolStatus, sizing: Sizing) -> Iterator[tuple[int, int]]:
     """Each size that is needed, with how many count towards it."""
-    ledger, request, shortage = pool.ledger, pool.state.overrides.size, pool.state.shortage
+    ledger, shortage = pool.ledger, pool.state.shortage
     size, floor = ledger.size, sizing.bounds[0]
     yield sizing.scale_out_to, size
-    if request and request.floor:  # A mass failure's cap does not bind a request.
+    if pool.state.overrides.floor:  # A mass failure's cap does not bind a request.
         yield floor, size - ledger.unproven
         if sizing.is_blind and not (ledger.pending or ledger.counts[Phase.BOOTING]):
             # What we added for it may be dead too, so it goes on one at a time.

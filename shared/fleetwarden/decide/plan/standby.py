@@ -9,6 +9,7 @@ unless nothing that the service could remove would be missed.
 from collections.abc import Generator, Iterator
 
 from fleetwarden.decide.guard import Guard
+from fleetwarden.decide.plan.scale_out import describe_size
 from fleetwarden.decide.pool import backoff, drift, launches
 from fleetwarden.decide.pool.status import PoolStatus
 from fleetwarden.decide.proposals import Purpose, SetStandby
@@ -55,7 +56,7 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         yield held
     elif not guard.admit(proposal):
         text = (
-            f"it needs {sizing.scale_out_to} and has {size} serving or on the way, "
+            f"it needs {sizing.scale_out_to} and has {describe_size(pool, size)}, "
             f"{idle} of them idle; the standby count was {present.standby}"
         )
         yield Reason(code="steer", text=text)

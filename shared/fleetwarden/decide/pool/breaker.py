@@ -127,6 +127,14 @@ class Evidence:
         return not sent and self.now >= (self.breaker.trial_at or self.now)
 
 
+_HELD = "repair and scale-in are held"
+_PLANS = {
+    State.HOLDING: _HELD + ", with no trial before {trial_at}",
+    State.TRIAL: f"{_HELD}, but for a trial on one instance as soon as one may be repaired",
+    State.VERIFYING: f"{_HELD} until the instance that was tried is healthy",
+    State.TRUSTED: "a trial worked, so repair goes on",
+    State.TRIAL_FAILED: f"{_HELD}, as no trial has worked",
+}
 _TRYING = State.TRIAL, State.VERIFYING
 
 # From, to and when. The first row that fits is taken. The breaker opens into HOLDING, which
@@ -221,16 +229,11 @@ def is_on_trial(breaker: Breaker | None, uid: str) -> bool:
     return bool(breaker and breaker.canary == uid and breaker.trial_at)
 
 
-def describe(breaker: Breaker, *, by_zone: bool) -> Reason:
+def describe(breaker: Breaker, now: datetime, *, by_zone: bool) -> Reason:
     """A zone's outage has an alert of its own."""
     if by_zone and not breaker.trusted_since:
         text = "with so much of the pool down in one zone, repair and scale-in are held in all"
         return Reason(code="mass_failure", text=text)
-    if breaker.trusted_since:
-        plan = "a trial worked, so repair goes on"
-    elif breaker.trial_at:
-        plan = f"repair and scale-in are held, with no trial before {show_time(breaker.trial_at)}"
-    else:
-        plan = "repair and scale-in are held, as no trial has worked"
+    plan = _PLANS[state_of(breaker, now)].format(trial_at=show_time(breaker.trial_at or now))
     text = f"{breaker.ill} instances are unhealthy at once, so suspect the probe or a dependency"
     return Reason(code="mass_failure", text=f"{text}; {plan}", alert=not by_zone)

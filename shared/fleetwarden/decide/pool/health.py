@@ -54,6 +54,8 @@ class Assessment(NamedTuple):
     """It has reported its health at some time."""
     in_grace: bool
     left_to_azure: bool
+    due: datetime | None = None
+    """When its symptom will have lasted long enough for a step of repair."""
 
     @property
     def sick(self) -> bool:
@@ -172,8 +174,9 @@ class _Check:
         shown = uid in self.workload.idle and not launched and lasted >= measured_after
         down = record.down or sick or (uid not in self.repairing and (overdue or shown))
         waiting = Condition.VERIFYING if down else Condition.SUSPECT
+        due = max([since + repair.unhealthy_for, *(at + self._grace for at in starts if at)])
         health = Assessment(
-            Condition.UNHEALTHY if sick else waiting, launched, reports, in_grace, left
+            Condition.UNHEALTHY if sick else waiting, launched, reports, in_grace, left, due
         )
         return record.but(symptom=symptom, since=since, down=down), health
 

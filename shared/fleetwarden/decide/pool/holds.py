@@ -6,7 +6,7 @@ from datetime import datetime
 from fleetwarden.decide.pool import calendars
 from fleetwarden.decide.pool.capacity import CapacityLedger
 from fleetwarden.decide.pool.operations import READ_LAG
-from fleetwarden.decide.pool.overrides import describe_term
+from fleetwarden.decide.pool.request_text import describe_pauses
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Snapshot
@@ -35,12 +35,10 @@ def find_holds(
 ) -> Holds:
     repair_pauses = []
     for whose, overrides in ("every pool", fleet), ("this pool", state.overrides):
-        if overrides.pause and overrides.pause.holds(now):
-            text = f"{whose} is paused{describe_term(overrides.pause)}"
-            return Holds((Reason(code="paused", text=text),), paused=True)
-        if overrides.repair_pause and overrides.repair_pause.holds(now):
-            text = f"repair of {whose} is paused{describe_term(overrides.repair_pause)}"
-            repair_pauses.append(Reason(code="repair_paused", text=text))
+        pauses = describe_pauses(overrides, whose, now)
+        if whole := tuple(each for each in pauses if each.code == "paused"):
+            return Holds(whole, paused=True)
+        repair_pauses += pauses
     if snapshot.halted:
         return Holds((Reason(code="halted", text=f"left alone: {snapshot.halted}"),), paused=True)
 
@@ -55,8 +53,7 @@ def find_holds(
         if ledger.in_flux:
             text += f"nothing is changed until they agree, or stay so for {show_duration(READ_LAG)}"
         else:
-            text += "the pool can grow, but nothing is removed until they agree. Compare the two "
-            text += "in Azure, and delete a stray instance or set the capacity"
+            text += "the pool can grow, but nothing is removed until they agree"
         reasons += (Reason(code="mismatch", text=text, alert=again),)
     return Holds(
         reasons,
@@ -73,14 +70,13 @@ def _why_not_ours(policy: Policy, snapshot: Snapshot, state: PoolState) -> Reaso
         return Reason(code="other_owner", text=f"not ours to size: {owner.rival}", alert=active)
     if fixed := snapshot.can.fixed:
         in_bounds = policy.instances.clamp(snapshot.capacity) == snapshot.capacity
-        asked = policy.signals or policy.rules or state.overrides.size or not in_bounds
+        asked = policy.signals or policy.rules or state.overrides.sizes or not in_bounds
         text = f"its size is not changed: {fixed}"
         return Reason(code="fixed_size", text=text, alert=active and bool(asked))
     if owner is None and not policy.sole_scaler:
         text = (
-            "cannot tell whether another scaler also sizes this pool; to see autoscale settings, "
-            "grant Monitoring Reader on the subscription, or set sole_scaler: true "
-            f"({snapshot.ownership})"
+            "cannot tell whether another scaler also sizes this pool, so it is not sized without "
+            f"sole_scaler: true ({snapshot.ownership})"
         )
         return Reason(code="owner_unknown", text=text, alert=active)
     return None

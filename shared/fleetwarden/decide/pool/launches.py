@@ -9,7 +9,7 @@ from fleetwarden.decide.pool.operations import removals
 from fleetwarden.model.failure import Cause
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.snapshot import Health, Phase, Snapshot
-from fleetwarden.model.state import Overrides, PoolState
+from fleetwarden.model.state import NAMED, Overrides, PoolState
 from fleetwarden.model.units import MINUTE, show_time
 
 ROUNDS = 2
@@ -62,16 +62,12 @@ def forgive(state: PoolState, snapshot: Snapshot, fleet: Overrides, now: datetim
     )
     if not (failed := state.launch_failed):
         return state
-    asked = (
-        overrides.latest.get(subject, failed)
+    asked = any(
+        at > failed and subject.partition(NAMED)[0] in ("pause", "size", "step")
         for overrides in (state.overrides, fleet)
-        for subject in ("pause", "size", "step")
+        for subject, at in overrides.latest.items()
     )
-    return (
-        state.but(failed_launches=0, launch_failed=None)
-        if changed or max(asked) > failed
-        else state
-    )
+    return state.but(failed_launches=0, launch_failed=None) if changed or asked else state
 
 
 def count_unjoined(
@@ -92,7 +88,7 @@ def count_unjoined(
         for each in snapshot.instances
     ):  # It may have come up between two passes.
         state = state.but(failed_launches=0, launch_failed=None)
-    text = "the last new instances never joined the pool; check their image and their network"
+    text = "the last new instances never joined the pool"
     reason = Reason(code="never_joined", text=text, alert=are_failing(state))
     return state, [reason] if state.failed_launches else []
 
@@ -115,6 +111,5 @@ def allowance(
     else:
         plan = f"trying one at {show_time(next_try)}" if now < next_try else "trying one"
     text = f"new instances have failed to come up {state.failed_launches} times in a row; {plan}"
-    text += ". Check their image and network; a new model or `resume` tries them all at once"
     reason = Reason(code="launch_failing", text=text, alert=True)
     return int(now >= next_try and not launching), reason

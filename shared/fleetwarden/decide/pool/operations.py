@@ -235,7 +235,7 @@ def _lost(action: Action) -> Reason:
     if not isinstance(action, Repair):
         return Reason(code="operation_lost", text=f"the call to {action} never took effect")
     # A step can come and go between two reads, so a second one might be a double.
-    text = f"no read has shown the call to {action}; if a request asked for it, send another"
+    text = f"no read has shown the call to {action}, so it may not have happened"
     return Reason(code="operation_lost", text=text, alert=True)
 
 
@@ -256,7 +256,7 @@ def _describe(operation: Operation, now: datetime) -> Reason:
     if age < STUCK_AFTER:
         return Reason(code="operation_running", text=f"{call} is still running")
     text = f"{call} has run for {show_duration(age)}, since {show_time(operation.started)}"
-    return Reason(code="operation_stuck", text=f"{text}; see Azure's activity log", alert=True)
+    return Reason(code="operation_stuck", text=text, alert=True)
 
 
 def _progress(operation: Operation, snapshot: Snapshot, now: datetime) -> Progress:

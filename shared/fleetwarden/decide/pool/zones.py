@@ -153,7 +153,7 @@ def describe(state: PoolState, now: datetime) -> Iterator[Reason]:
             text = (
                 f"zone {name} looks down since {show_time(outage.since)}: {outage.ill} instances "
                 "there are unhealthy, and the other zones are well. They are made up for and left "
-                "alone. See Azure Service Health; to test the zone, send `repair` for one"
+                "alone"
             )
             yield Reason(code="zone_outage", text=text, alert=True)
         elif now < (until := outage.back + RECOVERY):

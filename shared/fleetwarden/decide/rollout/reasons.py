@@ -61,8 +61,7 @@ def describe(seen: Instances, doubt: str | None) -> Iterator[Reason]:
         sets = ", ".join(key.rpartition("/")[2] for key in rollout.failed_in)
         text = (
             f"the rollout is stopped since {show_time(stop.at)}: {stop.evidence}. No old instance "
-            f"is replaced, but growth still uses this model. Roll back or fix the model of {sets}, "
-            "and it goes on by itself; to try this one again, send `resume` with `only: rollout`"
+            f"is replaced, but growth uses the model of {sets} until it is rolled back"
         )
         yield Reason(code="rollout_stopped", text=text, alert=True)
         return
@@ -70,7 +69,7 @@ def describe(seen: Instances, doubt: str | None) -> Iterator[Reason]:
     if doubt:
         yield Reason(code="rollout_waiting", text=f"the rollout waits: {doubt}")
     if missing := _without_room(seen):
-        text = f"instances.max leaves no room for {missing} of the canaries; raise instances.surge"
+        text = f"instances.max leaves no room for {missing} of the canaries"
         yield Reason(code="recycling_blocked", text=text, alert=True)
     is_probed = policy.health.probe or policy.health.load_balancer
     if not (is_probed or all(t.member.snapshot.health_source for t in seen.trials.values())):
@@ -80,7 +79,7 @@ def describe(seen: Instances, doubt: str | None) -> Iterator[Reason]:
     waits += policy.drain.timeout if policy.drain else 0 * MINUTE
     if seen.now - rollout.progressed >= waits + STALLED_AFTER:
         text = f"the rollout has got no further since {show_time(rollout.progressed)}"
-        text += f": {doubt or _progress(seen)}. `explain` shows what it waits for"
+        text += f": {doubt or _progress(seen)}"
         yield Reason(code="rollout_stalled", text=text, alert=True)
 
 

@@ -72,9 +72,9 @@ def _obstacles(member: PoolStatus, is_short: bool) -> Iterator[Reason]:
     room = member.policy.instances.max - member.ledger.occupied
     if 0 < room < (unfilled := member.ledger.never_created) and not state.operations:
         text = (
-            f"it cannot grow: its capacity counts {unfilled} VMs that Azure never made, any growth "
-            f"asks for them all, and instances.max leaves room for {room}. Set its capacity "
-            f"to {member.ledger.listed}, or raise instances.max"
+            f"it cannot grow: it has {member.ledger.listed} VMs, but its capacity counts "
+            f"{unfilled} more that Azure never made. Any growth asks for them all, and "
+            f"instances.max leaves room for {room}"
         )
         yield Reason(code="unfilled_capacity", text=text, alert=True)
 
@@ -106,7 +106,7 @@ def fallback(
         listed = (each.snapshot.price for each in service.members.values())
         currency = next((f" {price.currency}" for price in listed if price), "")
         text += f", which costs about {extra:,.2f}{currency} an hour more"
-    text += "; the cheaper members are tried again by themselves. If it lasts, add one elsewhere"
+    text += "; the cheaper members are tried again by themselves"
     is_lasting = service.whole.now - since >= FALLBACK_ALERTS_AFTER
     yield Reason(code="fallback", text=text, alert=is_lasting)
 

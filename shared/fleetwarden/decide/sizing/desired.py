@@ -158,8 +158,7 @@ def give_way(pool: PoolStatus, state: PoolState, sizing: Sizing) -> Sizing:
         sizing = replace(sizing, held=max(sizing.held, min(size, sizing.bounds[1])))
     text = (
         f"something else has set the size {len(writes)} times in {show_duration(drift.WITHIN)}, "
-        f"so what it adds is left until {show_time(until)}; demand needs {wanted}. "
-        "Find the writer in Azure's activity log, and have it ignore the count"
+        f"so what it adds is left until {show_time(until)}; demand needs {wanted}"
     )
     alert = Reason(code="contested", text=text, alert=True)
     return replace(sizing, reasons=(alert, *sizing.reasons))

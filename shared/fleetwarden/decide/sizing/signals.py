@@ -116,9 +116,10 @@ def answer(
     busiest = max(fresh or recent, key=lambda point: load(point, counts[point].least))
     count = counts[busiest].least
     across = "" if total else f" on {count} instances"
+    unit, needs = "%" * bool(signal.ceiling(policy.resource)), load(busiest, count)
     text = (
-        f"{signal.label} is {round(busiest.value, 2):,.12g}{across}: "
-        f"work for {load(busiest, count):,.2f} at {signal.target:,.12g} each"
+        f"{signal.label} is {round(busiest.value, 2):,.12g}{unit}{across}, which needs "
+        f"{tracking.instances(needs):,} at the target of {signal.target:,.12g}{unit} each"
     )
     # A metric at its ceiling gives only the least that is needed, so none can be spared.
     pegged = any(is_pegged(signal, point.value, policy) for point in recent)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleetwarden.decide.pool.overrides import describe_size
+from fleetwarden.decide.pool.request_text import describe_size
 from fleetwarden.decide.sizing.forecast.feed import Advice, consult
 from fleetwarden.decide.sizing.signals import LONGEST_GAP, Answer, answer
 from fleetwarden.decide.sizing.tracking import NOISE_WINDOW, instances, with_noise
@@ -64,6 +64,8 @@ class Sizing:
     answers: Sequence[Answer] = ()
     """One for each of the policy's signals."""
     service: ServiceNeeds | None = None
+    kept_for: str = ""
+    """Why `scale_in_to` is above the present need."""
     is_blind: bool = False
     """A signal or a rule's metric cannot be read, which is one cause of doubt."""
 
@@ -93,9 +95,9 @@ def from_signals(
     oldest = floor_time(now - max(policy.scale_in.after, NOISE_WINDOW))
     loads = {minute: load for minute, load in sorted(loads.items()) if minute >= oldest}
 
-    limits, override = policy.instances, state.overrides.size
-    floor = limits.clamp(override.floor or 0) if override else limits.min
-    at_most = limits.clamp(override.ceiling) if override and override.ceiling is not None else None
+    limits, asked = policy.instances, state.overrides
+    floor = limits.clamp(asked.floor)
+    at_most = None if asked.ceiling is None else limits.clamp(asked.ceiling)
     ceiling = limits.max if at_most is None else at_most
 
     def bounded(load: float) -> int:
@@ -110,16 +112,15 @@ def from_signals(
     if advice:
         least = min(1, instances(keep))
         need = safe = max(least, advice.size)
-        keep, after = max(least, advice.enough), advice.wait
+        keep, after, kept_for = max(least, advice.enough), advice.wait, "the forecast asks for them"
     else:
-        safe, after = _safe(keep, answers, loads, policy, now), policy.scale_in.after
+        (safe, kept_for), after = _safe(keep, answers, loads, policy, now), policy.scale_in.after
 
     reasons = [*foreseen, *(each.reason for each in answers)]
-    if override:
-        reasons.append(
-            Reason(code="request", text=f"a request asks for {describe_size(override, limits)}")
-        )
-    if not (answers or override or policy.rules):
+    for name, size in asked.sizes.items():
+        text = f"a request asks for {describe_size(size, limits, name)}"
+        reasons.append(Reason(code="request", text=text))
+    if not (answers or asked.sizes or policy.rules):
         text = f"no signals: the size is only kept from {limits.min} to {limits.max}"
         reasons.append(Reason(code="bounds_only", text=text))
     elif instances(demand) > limits.max and at_most is None:
@@ -139,6 +140,7 @@ def from_signals(
         demand=instances(min(measured, advice.size) if advice else measured),
         advice=advice,
         answers=answers,
+        kept_for=kept_for,
         is_blind=doubted,
     )
     if state.restore_until and state.restore_size is not None:
@@ -170,11 +172,20 @@ def _safe(
     loads: dict[datetime, float],
     policy: Policy,
     now: datetime,
-) -> float:
-    since = floor_time(now - policy.scale_in.after)
-    earlier = (load for minute, load in loads.items() if minute >= since)
+) -> tuple[float, str]:
+    """Also says what sets it."""
+    after, high = policy.scale_in.after, max([keep, *(each.high for each in answers)])
+    since = floor_time(now - after)
+    peak = max((load for minute, load in loads.items() if minute >= since), default=0)
     settled = (load for minute, load in loads.items() if now - NOISE_WINDOW <= minute <= now)
-    return with_noise(max([keep, *(each.high for each in answers), *earlier]), settled)
+    safe, causes = with_noise(max(high, peak), settled), []
+    if instances(high) > instances(max(keep, peak)):
+        causes.append(f"the metric may be of more instances, and so mean {instances(high)}")
+    elif instances(peak) > instances(keep):
+        causes.append(f"demand needed {instances(peak)} within the last {show_duration(after)}")
+    if spare := instances(safe) - instances(max(high, peak)):
+        causes.append(f"demand's changes from minute to minute call for {spare} spare")
+    return safe, ", and ".join(causes)
 
 
 def note_surplus(state: PoolState, counts: Counts, sizing: Sizing, now: datetime) -> PoolState:
@@ -203,5 +214,5 @@ def scale_in_target(
         return Reason(code="scale_in_delay", text=f"{text} ({source} {show_duration(after)})")
     if sizing.scale_in_to < serving:
         return sizing.scale_in_to
-    text = f"{enough} would do now, but the recent peak and its noise need {sizing.scale_in_to}"
+    text = f"{enough} would do now, but {serving} are kept: {sizing.kept_for}"
     return Reason(code="recent_peak", text=text)

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from fleetwarden.engine.doctor.facts import WholeFacts
+from fleetwarden.model.alerts import response_to
 from fleetwarden.model.doctor import Finding, Severity
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.units import show_time
@@ -68,7 +69,7 @@ def next_pass(facts: WholeFacts) -> Iterator[Finding]:
                 code=reason.code,
                 severity=Severity.WARNING if reason.alert else Severity.NOTE,
                 text=reason.text,
-                fix=_FIXES.get(reason.code, "see what led to it, and docs/runbook.md"),
+                fix=_FIXES.get(reason.code) or response_to(reason.code, name).action,
                 command=None if reason.code in _FIXES else f"fleetwarden explain {name}",
                 members=(member,) if member and member in facts.members else (),
             )

@@ -8,7 +8,7 @@ from fleetwarden.config.error_text import did_you_mean, quoted
 from fleetwarden.config.event_body import NotForUs
 from fleetwarden.config.request_body import BadRequest
 from fleetwarden.decide.pool import scheduled_events
-from fleetwarden.decide.pool.overrides import Admission, admit
+from fleetwarden.decide.pool.admission import Admission, admit
 from fleetwarden.decide.sizing.boot_time import boot_time
 from fleetwarden.decide.sizing.schedules import in_force
 from fleetwarden.engine.context import Context

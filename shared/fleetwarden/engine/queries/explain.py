@@ -8,8 +8,7 @@ from itertools import takewhile
 from fleetwarden.engine.queries.replay import damage_notes
 from fleetwarden.model.action import Repair
 from fleetwarden.model.explanation import Change, Explanation, Wait
-from fleetwarden.model.failure import Cause
-from fleetwarden.model.reason import Reason
+from fleetwarden.model.reason import WAITS, Reason
 from fleetwarden.model.report import Entry, PoolReport
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.series import minute_of, time_of
@@ -21,21 +20,6 @@ ENTRIES_READ = 2000
 NO_PASS_AFTER = 3 * MINUTE
 """From the start of the last pass's minute. A pass over a large fleet takes a while."""
 
-WAITS = {
-    *(f"backoff_{cause}" for cause in Cause),
-    *("at_maximum", "azure_limit", "busy", "cancelling", "contested", "cooldown"),
-    *("disruption_budget", "drain_stuck", "draining", "extra_instances", "flapping", "halted"),
-    *("inspection_failed", "kept", "launch_failing", "left_to_azure", "mass_failure", "mismatch"),
-    *("no_room", "none_to_start", "not_acknowledged", "operation_running", "operation_stuck"),
-    *("operation_unsettled", "other_owner", "owner_unknown", "paused", "pool_busy", "pool_stuck"),
-    *("protected", "read_later", "recent_peak", "recycling", "recycling_blocked", "repair_held"),
-    *("repair_paused", "repair_refused", "repair_waiting", "scale_in_delay", "short"),
-    *("signal_doubt", "steer_delay", "unconfirmed", "unhealthy", "unreadable", "upgrading"),
-    *("unfilled_capacity", "frozen", "outside_window"),
-    *("rollout_stalled", "rollout_stopped", "rollout_waiting"),
-    *("upgrade_unfinished", "window_filling", "write_limit", "zone_outage", "zone_recovering"),
-}
-"""The codes of the reasons that hold something back."""
 _INSTANCE_NAME = re.compile(r"\b[^\W\d][\w-]*\d[\w-]*")
 
 
@@ -125,11 +109,16 @@ def _resizes(decision: PoolReport) -> bool:
 
 def _wait(reason: Reason, decisions: Sequence[PoolReport], *, cut_short: bool) -> Wait:
     """Its figures may change as it lasts, but a wait for another instance is another wait."""
-    names = set(_INSTANCE_NAME.findall(reason.text))
+    names = _named(reason)
 
     def waits(decision: PoolReport) -> bool:
-        alike = (each.text for each in decision.reasons if each.code == reason.code)
-        return any(not names or names & set(_INSTANCE_NAME.findall(text)) for text in alike)
+        alike = (each for each in decision.reasons if each.code == reason.code)
+        return any(not names or names & _named(each) for each in alike)
 
     run = list(takewhile(waits, reversed(decisions)))
     return Wait(reason=reason, since=run[-1].at, or_earlier=cut_short and run[-1] is decisions[0])
+
+
+def _named(reason: Reason) -> set[str]:
+    """Before format 7, only the text named them."""
+    return set(reason.instances or _INSTANCE_NAME.findall(reason.text))

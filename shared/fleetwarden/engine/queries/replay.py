@@ -15,6 +15,7 @@ from fleetwarden.model.reading import Reading
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.resource import ResourceId
 from fleetwarden.model.snapshot import ServiceSnapshot, Snapshot, members_in, with_members
+from fleetwarden.model.state import FORMAT
 from fleetwarden.model.units import show_duration, show_time
 from fleetwarden.store.backend import StoreError
 from fleetwarden.store.journal import Journal
@@ -74,6 +75,7 @@ def rerun(given: DecisionInput, changed: Policy | None = None) -> Rerun:
         replayed=describe(given.decided.pool, policy, decision, now),
         changed_keys=tuple(_changed_keys(given.policy, policy)),
         unrecorded=tuple(notes),
+        by_earlier_release=given.format < FORMAT,
     )
 
 

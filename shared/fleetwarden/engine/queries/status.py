@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from fleetwarden.config.error_text import did_you_mean, first_few, quoted
-from fleetwarden.decide.pool.overrides import describe_term
+from fleetwarden.decide.pool.request_text import describe_pauses, describe_term
 from fleetwarden.engine.engine import Engine
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.cost import FleetCost
@@ -100,13 +100,7 @@ async def fleet_notes(engine: Engine) -> list[Reason]:
         problems = (f"{each.pool}: {each.problem}" for each in drains if each.problem)
         notes += (Reason(code="drain_left", text=text, alert=True) for text in problems)
     overrides = (await read(store.fleet, FleetState())).overrides
-    for code, what, pause in (
-        ("paused", "every pool", overrides.pause),
-        ("repair_paused", "repair of every pool", overrides.repair_pause),
-    ):
-        if pause and pause.holds(now):
-            notes.append(Reason(code=code, text=f"{what} is paused{describe_term(pause)}"))
-    return notes
+    return notes + describe_pauses(overrides, "every pool", now)
 
 
 def status_of(state: PoolState, now: datetime) -> PoolSummary:

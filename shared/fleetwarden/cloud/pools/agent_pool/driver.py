@@ -205,7 +205,7 @@ class AgentPoolDriver(Driver):
         if unmatched := members.unmatched:
             text = (
                 f"no node can be matched to {len(unmatched)} machines, such as {unmatched[0]}, so "
-                "they are left alone; compare `kubectl get nodes`, and delete any that never joined"
+                "they are left alone"
             )
             remarks.append(Remark("nodes_unmatched", text, alert=True))
         return Snapshot(

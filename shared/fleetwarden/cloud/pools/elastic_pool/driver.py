@@ -149,7 +149,7 @@ class ElasticPoolDriver(Driver):
         if is_full and (disabled := parsing.disabled_in_the_way(nodes, jobs, now)):
             text = (
                 f"jobs wait, the pool is at its own maximum, and {', '.join(disabled[:8])} "
-                "cannot take them; enable or delete each disabled agent in Azure DevOps"
+                "cannot take them, being disabled"
             )
             return [Remark("agents_disabled", text, alert=True)]
         text = (
