@@ -73,7 +73,7 @@ resource "azurerm_function_app_flex_consumption" "this" {
   webdeploy_publish_basic_authentication_enabled = false
   virtual_network_subnet_id                      = var.subnet_id
 
-  app_settings = merge(local.user_settings, local.places, local.identity_settings, local.notify_settings)
+  app_settings = merge({ FLEETWARDEN_RUNBOOK_URL = var.runbook_url }, local.user_settings, local.places, local.identity_settings, local.notify_settings)
 
   # The system's identity only resolves Key Vault references: the provider cannot name another.
   identity {

@@ -7,7 +7,7 @@ import shlex
 import pytest
 from typer.main import get_command
 
-from fleetwarden.cli import app
+from fleetwarden.cli import make_app
 from fleetwarden.decide.alerts import SIGNS
 from fleetwarden.model.alerts import ACTIONS, response_to
 from fleetwarden.model.failure import Cause
@@ -58,7 +58,7 @@ def test_a_notification_links_to_the_same_entry_as_its_reasons(alert):
 
 
 def test_each_command_that_an_action_gives_can_be_parsed():
-    commands = get_command(app).commands
+    commands = get_command(make_app()).commands
     given = {
         command
         for code in ACTION_OF

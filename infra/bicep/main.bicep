@@ -179,7 +179,7 @@ module app 'app.bicep' = {
     tags: tags
     storageName: storage.outputs.name
     places: union(storage.outputs.settings, queues.outputs.settings)
-    appSettings: appSettings
+    appSettings: union({ FLEETWARDEN_RUNBOOK_URL: runbookUrl }, appSettings)
     alwaysReady: alwaysReady
     eventGrid: eventGrid
     subnetId: subnetId

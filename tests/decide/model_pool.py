@@ -6,7 +6,8 @@ from itertools import count
 
 from fleetwarden.decide import decide
 from fleetwarden.decide.drain import answered
-from fleetwarden.decide.pool import operations, overrides, scheduled_events
+from fleetwarden.decide.pool import operations, scheduled_events
+from fleetwarden.decide.pool.admission import admit
 from fleetwarden.model.action import DrainAnswer, HookCall
 from fleetwarden.model.event import VmEvent
 from fleetwarden.model.policy import Policy
@@ -60,7 +61,7 @@ class ModelPool:
 
     def request(self, request):
         times = {"sent": self.now, "now": self.now, "request_id": str(next(self._ids))}
-        admission = overrides.admit(self.state.overrides, request, self.policy, **times)
+        admission = admit(self.state.overrides, request, self.policy, **times)
         self.state = self.state.but(overrides=admission.overrides)
 
     def schedule_reboot(self, vms, due):

@@ -283,9 +283,7 @@ async def test_maintenance_is_not_brought_forward_in_a_mass_failure(rig, hook, m
     event = web.schedule("Reboot", ["9"], 5 * 1440 * MINUTE)
     last = (await rig.run(10))[-1]
     assert (hook.told("drain"), rig.acknowledged) == ([], [])
-    assert says(
-        last, "web_9 is not drained yet for Azure's reboot: too many instances are unhealthy"
-    )
+    assert says(last, "web_9: not drained yet for Azure's reboot: too many instances are unhealthy")
     for instance in "012345":
         web.heal_vm(instance)
     await rig.run(5)
@@ -378,7 +376,7 @@ async def test_a_protected_flexible_member_is_not_inspected_on_every_pass(rig, h
     web.schedule("Reboot", [web.vms[0].name], 600 * MINUTE)
     await rig.run(2)
     reads = len(rig.calls(web.vms[0].name))
-    assert says((await rig.run(5))[-1], "is not drained yet for Azure's reboot: it is protected")
+    assert says((await rig.run(5))[-1], "not drained yet for Azure's reboot: it is protected")
     assert len(rig.calls(web.vms[0].name)) == reads > 0
 
 

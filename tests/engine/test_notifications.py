@@ -43,7 +43,11 @@ async def test_two_workers_and_restarts_tell_of_the_maximum_once(rig, receiver, 
     web.demand = load(4)
     assert await told(8, every=4) == start_and_end("pinned_at_maximum")
     start, end = receiver.taken
-    assert start["detail"] == "demand needs 6, but instances.max is 4"
+    assert start["detail"] == (
+        "demand needs 6, but instances.max is 4. "
+        "What to do: If the load is real, raise instances.max in fleet.yaml."
+    )
+    assert (start["code"], start["runbook"]) == ("at_maximum", "docs/runbook.md#pinned-at-maximum")
     assert (start["pool"], start["resource"], start["id"]) == ("web", web.id, end["id"])
 
 

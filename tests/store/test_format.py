@@ -70,8 +70,8 @@ def test_nothing_inside_a_stored_input_is_lost(version):
 
 
 def as_compared(report):
-    """Since these were stored, `owner_unknown` is reworded, and a suspect is counted as sick."""
-    reasons = [each.code if each.code == "owner_unknown" else each for each in report.reasons]
+    """Since these were stored, reasons are reworded, and a suspect is counted as sick."""
+    reasons = {(each.code, each.alert) for each in report.reasons}
     zones = {zone: sum(counts.values()) for zone, counts in report.zones.items()}
     return report.but(reasons=reasons, counts=sum(report.counts.values()), zones=zones)
 

@@ -66,7 +66,7 @@ async def test_busy_agents_count_as_demand_and_are_never_removed(rig):
     pool = add(rig, 10, jobs=12, policy=AT_ONCE, max_capacity=20)
     busy = pool.busy
     reports = await rig.run(18)
-    assert all(says(report, "Jobs is 12:") and report.wanted == 12 for report in reports)
+    assert all(says(report, "Jobs is 12,") and report.wanted == 12 for report in reports)
     assert len(pool.busy) == 12
     assert not pool.completed
     assert not any(touched(rig, node) for node in busy)

@@ -144,7 +144,7 @@ async def test_the_ladder_reimages_only_if_that_is_listed(rig):
 async def test_the_average_is_over_the_vms_that_run(rig, batches):
     rig.azure.batch_allowed = batches
     add(rig, 6, 3, 4)
-    assert says(await rig.once(), "Percentage CPU is 80 on 3 instances")
+    assert says(await rig.once(), "Percentage CPU is 80% on 3 instances")
     assert len(rig.calls("insights/metrics")) == (0 if batches else 6)
 
 

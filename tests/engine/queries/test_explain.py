@@ -139,11 +139,11 @@ async def test_a_damaged_line_that_may_hold_the_decision_is_named(rig):
 def codes_in(file):
     for node in ast.walk(ast.parse(file.read_text())):
         match node:
-            case ast.Call(func=ast.Name("Reason" | "Remark") | ast.Attribute(attr="say")):
+            case ast.Call(func=ast.Name("Reason" | "Remark")):
                 given = [*node.args[:1], *(k.value for k in node.keywords if k.arg == "code")]
-            case ast.Call(func=ast.Name("_about")):  # Repair's, which takes the instance first.
+            case ast.Call(func=ast.Name("_about" | "about") | ast.Attribute(attr="say")):
                 given = node.args[1:2]
-            case ast.FunctionDef(name="_request"):  # It returns a code and a text.
+            case ast.FunctionDef(name="_request" | "describe_pauses"):  # Each pairs code and text.
                 given = [each.elts[0] for each in ast.walk(node) if isinstance(each, ast.Tuple)]
             case _:
                 continue
@@ -158,7 +158,7 @@ def test_every_reason_code_is_classed_as_a_wait_or_not(pytestconfig):
         file for part in ("decide", "cloud", "engine") for file in (package / part).rglob("*.py")
     )
     codes = {code for file in files for code in codes_in(file)}
-    assert codes - WAITS == NOT_WAITS, "add a new code to explain.WAITS, or else to NOT_WAITS"
+    assert codes - WAITS == NOT_WAITS, "add a new code to reason.WAITS, or else to NOT_WAITS"
     assert all(code.startswith("backoff_") for code in WAITS - codes)
 
 

@@ -31,7 +31,7 @@ async def test_a_bad_image_stops_and_the_rollout_goes_on_once_it_is_fixed(rig, p
     report = await pool.run(25)
     assert (pool.lost, len(pool.made)) == (0, 2)
     assert "rollout_stopped" in alerts(report)
-    assert says(report, "Roll back or fix the model of web")
+    assert says(report, "the model of web until it is rolled back")
     await pool.publish("good")
     await pool.until(lambda: pool.is_through, 70)
     assert (pool.fewest, len(pool.web.serving)) == (10, 10)

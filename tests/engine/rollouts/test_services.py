@@ -39,7 +39,7 @@ async def test_a_stop_in_one_member_holds_them_all(rig, image):
     assert len(vms(shop, 1)) <= 2
     for name in "ab":
         shop[name].publish_image("good")
-    assert says((await shop.run(3))[-1], "fix the model of regular,")
+    assert says((await shop.run(3))[-1], "the model of regular until")
     shop["regular"].publish_image("good")
     await shop.until(lambda: not (vms(shop, 0) or vms(shop, 1)), 100)
     assert shop.lowest == 10
@@ -48,7 +48,7 @@ async def test_a_stop_in_one_member_holds_them_all(rig, image):
 async def test_one_members_canary_does_not_vouch_for_anothers_image(rig):
     shop = await published(rig, "good")
     shop["b"].publish_image("dying", dies_after=8 * MINUTE)
-    assert says((await shop.run(55))[-1], "fix the model of b,")
+    assert says((await shop.run(55))[-1], "the model of b until")
     assert sum(vm.image_version == 0 for vm in shop["b"].vms) == 4
     shop["b"].publish_image("good")
     await shop.until(lambda: not vms(shop, 0), 100)

@@ -23,7 +23,7 @@ async def test_the_cheapest_is_by_price_for_its_weight(rig):
     last = (await shop.run(25))[-1]
     assert (shop.serving, shop.lowest) == ({"small": 0, "large": 2}, 8)
     assert (last.size, last.wanted, last.members["large"].size) == (8, 8, 2)
-    assert says(last, "on 8 instances: work for 7.80")
+    assert says(last, "58.5% on 8 instances, which needs 8")
 
 
 @pytest.mark.parametrize("flexible", [False, True], ids=["uniform", "flexible"])
@@ -168,7 +168,7 @@ async def test_capacity_that_a_failed_growth_left_behind_asks_for_a_person(rig):
     last = (await shop.run(25))[-1]
     assert (shop.serving, shop["spot"].capacity) == ({"spot": 2, "regular": 6}, 8)
     assert "unfilled_capacity" in alerts(last)
-    assert says(last, "Set its capacity to 2")
+    assert says(last, "it has 2 VMs, but its capacity counts")
 
 
 async def test_vms_that_were_never_allocated_leave_room_for_the_fallback(rig):

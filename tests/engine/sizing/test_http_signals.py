@@ -60,7 +60,7 @@ async def with_setting(rig, value):
 async def test_a_field_is_a_total_that_sizes_the_pool_both_ways(rig, json_server):
     web = rig.add(4, policy={"signals": [as_json(json_server.url)], **EAGER})
     json_server.reply(depth(750))
-    assert says(await rig.once(), "queue.depth is 750: work for 7.50 at 100 each")
+    assert says(await rig.once(), "queue.depth is 750, which needs 8 at the target of 100 each")
     assert rig.capacities == [8]
     json_server.reply(depth(0))
     await rig.run(15)

@@ -34,7 +34,7 @@ def signal(prometheus):
 async def test_a_total_sizes_the_pool_both_ways(rig, signal, size):
     web = rig.add(size, policy={"signals": [signal(RATE, total=True)], **EAGER})
     first, *_ = await rig.run(5)
-    assert says(first, "Prometheus query is 400: work for 8.00 at 50 each")
+    assert says(first, "Prometheus query is 400, which needs 8 at the target of 50 each")
     assert len(web.vms) == 8
 
 
