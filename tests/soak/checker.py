@@ -132,7 +132,7 @@ class Checker:
         if misplaced := pool.misplaced(self._webhook.open(pool)):
             return misplaced
         zones = Counter(each.zone for each in members if is_well(each))
-        to_even_out = self.of(pool).unsettled_zones()
+        to_even_out = self.of(pool).zones_to_even_out()
         is_thin = any(zones[z] + 1 < max(zones.values()) for z in to_even_out) and not pool.lowers
         has_room = sum(not each.parked for each in members) < pool.most + pool.surge
         is_thin = is_thin and has_room

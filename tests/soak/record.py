@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 from tests.rig import MINUTE, START
@@ -184,6 +185,12 @@ class Record:
         outdated = (uid for uid in self.removed if ever(self.moments, uid, _is_due))
         zones = self.pool.vms.options.zones if any(outdated) else ()
         return {*zones, self.failed_zone} - {None}
+
+    def zones_to_even_out(self):
+        """Azure counts deallocated and sick VMs in placing a new one, and we cannot choose."""
+        since = takewhile(lambda m: not any(map(_is_due, m.members.values())), self.moments[::-1])
+        in_the_way = any(each.ill or each.parked for m in since for each in m.members.values())
+        return {self.failed_zone} - {None} if in_the_way else self.unsettled_zones()
 
     def tell(self, event, trusted):
         """Returns the members that the event names."""

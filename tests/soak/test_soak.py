@@ -103,6 +103,7 @@ ONCE_FAILED = {
 }
 ONCE_FAILED_SERVICES = {
     "capacity that cannot be filled is notified": 11,
+    "a fall in capacity explains no VM that was listed after it": 1453,
     "a failed VM that repair will start takes room": 15,
     "a VM whose OS failed takes room": 17,
     "a failed growth's VMs take room before they are listed": 46,

@@ -55,7 +55,6 @@ class Check(NamedTuple):
 
     rule: Rule
     stops: Callable[["Guard", Effect], object]
-    label: str = "yes"
 
 
 def _awaits_resume(guard: "Guard", _: Effect) -> bool:
@@ -105,71 +104,57 @@ def _is_repair_frozen(guard: "Guard", effect: Effect) -> bool:
 
 
 def _freeze(work: Work) -> Check:
-    return Check(
-        Rule.FREEZE, lambda g, e: e.is_planned and work in g.pool.holds.calendar.frozen, work
-    )
+    return Check(Rule.FREEZE, lambda g, e: e.is_planned and work in g.pool.holds.calendar.frozen)
 
 
 PAUSE = Check(Rule.PAUSE, lambda g, _: g.pool.holds.paused)
 OWNERSHIP = Check(Rule.OWNERSHIP, lambda g, _: g.pool.holds.not_ours_to_size)
 OWNERSHIP_TO_REPLACE = Check(
-    Rule.OWNERSHIP, lambda g, e: e.step is Step.REPLACE and OWNERSHIP.stops(g, e), "to replace"
+    Rule.OWNERSHIP, lambda g, e: e.step is Step.REPLACE and OWNERSHIP.stops(g, e)
 )
 MISMATCH = Check(Rule.MISMATCH, lambda g, _: g.pool.ledger.unexplained)
-MISMATCH_IN_FLUX = Check(Rule.MISMATCH, lambda g, _: g.pool.ledger.in_flux, "until it stands still")
+MISMATCH_IN_FLUX = Check(Rule.MISMATCH, lambda g, _: g.pool.ledger.in_flux)
 MISMATCH_TO_REPLACE = Check(
     Rule.MISMATCH,
     lambda g, e: (MISMATCH if e.step is Step.REPLACE else MISMATCH_IN_FLUX).stops(g, e),
-    "to replace; else until it stands still",
 )
 LOST_STATE = Check(Rule.LOST_STATE, lambda g, _: g.pool.holds.state_lost)
 LOST_STATE_BUT_RESTART = Check(
-    Rule.LOST_STATE,
-    lambda g, e: e.step != Step.RESTART and LOST_STATE.stops(g, e),
-    "except restart",
+    Rule.LOST_STATE, lambda g, e: e.step != Step.RESTART and LOST_STATE.stops(g, e)
 )
-LOST_STATE_UNTIL_RESUME = Check(Rule.LOST_STATE, _awaits_resume, "until `resume`")
+LOST_STATE_UNTIL_RESUME = Check(Rule.LOST_STATE, _awaits_resume)
 REPAIR_PAUSE = Check(Rule.REPAIR_PAUSE, lambda g, _: g.pool.holds.repair_paused)
 BREAKER = Check(Rule.BREAKER, lambda g, _: g.pool.breaker is not breaker.State.CLOSED)
-BREAKER_UNTIL_TRIAL = Check(Rule.BREAKER, _awaits_trial, "until a trial works")
+BREAKER_UNTIL_TRIAL = Check(Rule.BREAKER, _awaits_trial)
 HIDDEN_FAILURE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.reads_as_mass_failure())
 HIDDEN_FAILURE_OR_NO_PROBE = Check(Rule.HIDDEN_FAILURE, _may_hide_failure)
-NO_PROBE = Check(
-    Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.snapshot.probe_problem, "with no probe"
-)
+NO_PROBE = Check(Rule.HIDDEN_FAILURE, lambda g, _: g.budget.whole.snapshot.probe_problem)
 HIDDEN_FAILURE_ONCE_DRAINED = Check(
     Rule.HIDDEN_FAILURE,
     lambda g, e: NO_PROBE.stops(g, e) or g.budget.whole.reads_as_mass_failure(e.targets),
-    "counting these",
 )
 ZONE = Check(
     Rule.ZONE,
     lambda g, e: any(i.uid in g.pool.in_zone_outage and not i.health.launched for i in e.targets),
 )
-ZONE_OF_ANY = Check(Rule.ZONE, lambda g, _: g.pool.in_zone_outage, "of any")
+ZONE_OF_ANY = Check(Rule.ZONE, lambda g, _: g.pool.in_zone_outage)
 UPGRADE = Check(Rule.UPGRADE, lambda g, _: g.pool.snapshot.upgrading)
-FREEZE_OF_REPAIR = Check(Rule.FREEZE, _is_repair_frozen, Work.REPAIR)
+FREEZE_OF_REPAIR = Check(Rule.FREEZE, _is_repair_frozen)
 WINDOW = Check(Rule.WINDOW, lambda g, e: e.is_planned and g.pool.holds.calendar.outside_window)
 ROLLOUT = Check(
-    Rule.ROLLOUT,
-    lambda g, e: any(i.running for i in e.targets) and not g.pool.rollout.may_replace,
-    "until baked",
+    Rule.ROLLOUT, lambda g, e: any(i.running for i in e.targets) and not g.pool.rollout.may_replace
 )
 PROTECTION = Check(Rule.PROTECTION, lambda _, e: any(each.protected for each in e.targets))
-PROTECTION_OF_ANY = Check(Rule.PROTECTION, lambda g, _: g.pool.protected_names, "of any")
+PROTECTION_OF_ANY = Check(Rule.PROTECTION, lambda g, _: g.pool.protected_names)
 MAXIMUM = Check(Rule.MAXIMUM, lambda g, e: e.adds > g.allowance(Purpose.SCALE_OUT))
 MINIMUM = Check(Rule.MINIMUM, _breaks_minimum)
-MINIMUM_ON_HEARSAY = Check(
-    Rule.MINIMUM, lambda g, e: _breaks_minimum(g, e, on_hearsay=True), "by any notice"
-)
+MINIMUM_ON_HEARSAY = Check(Rule.MINIMUM, lambda g, e: _breaks_minimum(g, e, on_hearsay=True))
 MINIMUM_IF_AT_WORK = Check(
-    Rule.MINIMUM, lambda g, e: _is_at_work(g, e.targets[0]) and MINIMUM.stops(g, e), "if at work"
+    Rule.MINIMUM, lambda g, e: _is_at_work(g, e.targets[0]) and MINIMUM.stops(g, e)
 )
 MINIMUM_ON_STANDBY = Check(Rule.MINIMUM, lambda g, e: e.standby < g.pool.policy.instances.min)
 BUDGET = Check(Rule.BUDGET, lambda g, e: e.takes > g.allowance(Purpose.SCALE_IN))
-BUDGET_FIRST_CALL = Check(
-    Rule.BUDGET, lambda g, e: e.takes > g.allowance(Purpose.REPAIR), "first call"
-)
+BUDGET_FIRST_CALL = Check(Rule.BUDGET, lambda g, e: e.takes > g.allowance(Purpose.REPAIR))
 
 _TO_DRAIN = PAUSE, LOST_STATE, PROTECTION
 _TO_GROW = PAUSE, OWNERSHIP, MISMATCH_IN_FLUX

@@ -117,6 +117,8 @@ def _batch(pool: PoolStatus) -> int:
     running = sum(each.running for each in pool.instances)
     if state.operations or not running == ledger.size == ledger.counts[Phase.SERVING]:
         return 0
+    if any(each.draining and each.running for each in pool.instances):
+        return 0  # A batch would take the surplus, and scale-in would call its drain off.
     if state.doubt_since and state.restore_until:
         return 0  # A surplus would pass for the replacement, and doubt never shrinks.
     batch = 1 if launches.are_failing(state) else pool.policy.budget(ledger.allocated)

@@ -277,6 +277,9 @@ def note_standstill(
         # Someone else's growth has failed, and left capacity with no instance.
         failed = snapshot.failed and capacity > listed and now - last.since >= READ_LAG
         return state.but(never_created=capacity - listed) if failed else state
+    if last and listed > last.listed:  # Those that a fall seemed to explain may be listed again.
+        deleting = sum(each.phase is Phase.DELETING for each in snapshot.instances)
+        lowered = min(lowered, count_unlisted(before, snapshot) + deleting)
     anew = Standstill(since=now, capacity=capacity, listed=listed, lowered=lowered)
     return state.but(standstill=anew)
 
