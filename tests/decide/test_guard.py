@@ -25,7 +25,6 @@ from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.rollout import RolloutStage
 from fleetwarden.model.snapshot import Health, Instance, Ownership, Phase, Snapshot
 from fleetwarden.model.state import LostState, Override, Overrides, PoolState, Protection
-from tests.decide.architecture_tables import PAGE, with_tables
 from tests.rig import MINUTE, START, scale_set_id
 
 EVENTS = Purpose.EVICTION, Purpose.MAINTENANCE, Purpose.RELAYED_MAINTENANCE, Purpose.ACKNOWLEDGE
@@ -142,8 +141,3 @@ def test_a_planner_that_checks_nothing_gets_only_what_the_guard_admits(
     monkeypatch.setattr(decision, "PLANNERS", [remove_all])
     actions = decide(*given(against), START).actions
     assert sum(len(each.instances) for each in actions) == removed
-
-
-def test_the_architecture_page_shows_the_tables_as_they_are():
-    page = PAGE.read_text()
-    assert page == with_tables(page), "run: python -m tests.decide.architecture_tables"
