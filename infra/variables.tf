@@ -200,7 +200,7 @@ variable "reply_queues" {
 
   validation {
     condition     = length(setintersection([for name in var.reply_queues : lower(name)], ["fleetwarden-requests", "fleetwarden-events", "fleetwarden-event-grid", "fleetwarden-batches", "fleetwarden-rejected"])) == 0
-    error_message = "A reply queue cannot be one of the app's own four."
+    error_message = "A reply queue cannot be one of the app's own five."
   }
 }
 

@@ -194,7 +194,7 @@ async def test_a_failed_allocation_is_told_as_a_shortage_with_its_cause(rig, rec
     assert ("short_of_capacity", "started") in news
     assert not [each for each in news if each[0] == "pinned_at_maximum" or each[1] == "ended"]
     [detail] = [each["detail"] for each in receiver.taken if each["alert"] == "short_of_capacity"]
-    assert "6 instances are at work, and 30 are needed" in detail
+    assert "6 instances carry load, and 30 are needed" in detail
     assert "AllocationFailed" in detail
     web.fail_growth = None
     assert ("short_of_capacity", "ended") in await told(45)

@@ -224,7 +224,7 @@ class TestNothingFreezesGrowth:
         assert len(web.serving) == 27
         last = (await rig.run(20))[-1]
         [shortage] = [each.text for each in last.alerts if each.code == "shortage"]
-        assert "27 instances are at work, and 30 are needed" in shortage
+        assert "27 instances carry load, and 30 are needed" in shortage
         assert "SubnetIsFull" in shortage
         web.subnet_room = None
         await rig.run(9)

@@ -69,7 +69,7 @@ def describe(
     if shortage is None or shortage.met_since or pool.now - shortage.since < ALERT_AFTER:
         return []
     text = (
-        f"short since {show_time(shortage.since)}: {pool.working} instances are at work, and "
+        f"short since {show_time(shortage.since)}: {pool.working} instances carry load, and "
         f"{_needed(pool, sizing)} are needed. Cause: {'; '.join(_causes(pool, sizing, reasons))}"
     )
     return [Reason(code="shortage", text=text, alert=True)]
@@ -107,7 +107,7 @@ def _causes(pool: PoolStatus, sizing: Sizing, reasons: Sequence[Reason]) -> list
         causes.insert(0, "the pool is in observe mode, so nothing is changed")
     ledger = pool.ledger
     if ledger.unproven:
-        causes.insert(0, f"{ledger.unproven} unhealthy ones may be at work, but no metric shows it")
+        causes.insert(0, f"{ledger.unproven} unhealthy ones may carry load, but no metric shows it")
     if starting := ledger.pending + ledger.counts[Phase.BOOTING]:
         causes.append(f"{starting} are still starting; if that is slow, see their boot diagnostics")
     if ill := sum(each.is_ill for each in pool.instances):

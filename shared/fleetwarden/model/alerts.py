@@ -122,10 +122,10 @@ ACTIONS: dict[str, dict[str, str]] = {
         "or lift its protection in Azure.",
         "repair_held": "Start the instance in Azure, or ask for it to be replaced.",
         "azure_repairs_suspended": "Resume Azure's automatic repairs, or disable them.",
-        "left_to_azure": "Look at Azure's automatic repairs, or disable them so that we repair it.",
+        "left_to_azure": "Look at Azure's automatic repairs, or disable them for this pool.",
     },
     "request-not-carried-out": {
-        "no_such_instance": "Correct the instance's name, and send the request again.",
+        "no_such_instance": "Correct the instance's name, in the request or in fleet.yaml.",
         "request_ended": "See what held it up with `fleetwarden explain POOL`, and send it again.",
         "operation_lost": "Look in Azure's activity log. If a step that you asked for is not "
         "there, ask again.",

@@ -36,7 +36,8 @@ def _without_query(text: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Drops the passwords and signatures of URLs, and the keys of connection strings."""
-    text = re.sub(r"://[^/\s:]*(:\S*)?@", "://...@", text)
+    # Bounded, or a long text with many URLs would be searched to its end from each.
+    text = re.sub(r"://[^/\s:]*(:\S{0,2048})?@", "://...@", text)
     return re.sub(r"(?i)\b(sig|code|token|\w*key|sharedaccesssignature)=[^\s;&]+", r"\1=...", text)
 
 

@@ -53,7 +53,7 @@ def plan_unavoidable(pool: PoolStatus, _: Sizing, guard: Guard) -> Iterator[Reas
     }
     if doubted and guard.is_ours(Purpose.EVICTION):
         text = (
-            f"Azure's reads do not bear out a notice for {len(doubted)} more instances, so they "
+            f"Azure does not confirm a notice for {len(doubted)} more instances, so they "
             "are left alone"
         )
         yield Reason(code="notice_doubted", text=text, alert=True)

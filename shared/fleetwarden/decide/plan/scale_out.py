@@ -52,7 +52,7 @@ def describe_size(pool: PoolStatus, size: int) -> str:
     """An unhealthy instance counts for a while, and in a mass failure for longer."""
     shown = Counter(each.shown for each in pool.instances)
     well = min(size, shown[Phase.SERVING] + shown[Phase.BOOTING] + pool.ledger.pending)
-    others = f", and counts {size - well} more that may be at work" * (size > well)
+    others = f", and counts {size - well} more that may carry load" * (size > well)
     return f"{well} serving or on the way{others}"
 
 
@@ -68,7 +68,7 @@ def _add(pool: PoolStatus, guard: Guard, short: int, growing: Reason) -> Iterato
     ):
         text = (
             f"{short} short, but in a mismatch the capacity must go above {ledger.write_above}, "
-            "the last that the list bore out, and the limits do not allow that"
+            "the last that matched the list, and the limits do not allow that"
         )
         yield Reason(code="no_room", text=text, alert=True)
     elif snapshot.can.removal is Removal.DEALLOCATE:

@@ -152,8 +152,8 @@ def describe(state: PoolState, now: datetime) -> Iterator[Reason]:
         if not outage.back:
             text = (
                 f"zone {name} looks down since {show_time(outage.since)}: {outage.ill} instances "
-                "there are unhealthy, and the other zones are well. They are made up for and left "
-                "alone"
+                "there are unhealthy, and the other zones are well. They are left alone, while "
+                "others are added in their place"
             )
             yield Reason(code="zone_outage", text=text, alert=True)
         elif now < (until := outage.back + RECOVERY):
