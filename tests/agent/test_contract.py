@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.agent.vm import SCALE_SET, TOKEN, event
+from tests.parts.launch import PATIENCE_SECONDS
 
 OUTAGE = (503, b"")
 
@@ -230,7 +231,7 @@ def test_settings_override_instance_metadata(vm):
 
 def test_a_queue_url_unfit_for_a_token_is_refused(vm):
     vm.start(service_bus_url=vm.bus.url.replace("http", "ftp"))
-    assert vm.agent.wait(60) == 2
+    assert vm.agent.wait(PATIENCE_SECONDS) == 2
     assert "must be https" in vm.log
     assert not vm.attempts
 

@@ -14,6 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+from tests.parts.launch import PATIENCE_SECONDS
+
 AGENT_FOLDER = Path(__file__).resolve().parents[2] / "shared/fleetwarden/agent"
 PYTHON_AGENT = AGENT_FOLDER / "fleetwarden_agent.py"
 POWERSHELL_AGENT = AGENT_FOLDER / "FleetwardenAgent.ps1"
@@ -22,7 +24,6 @@ SCALE_SET = (
     "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachineScaleSets/web"
 )
 TOKEN = "very.secret.token"
-PATIENCE_SECONDS = 60
 
 ROUTES = {
     ("GET", "/metadata/instance/compute"): "compute",

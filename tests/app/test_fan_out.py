@@ -30,8 +30,8 @@ def start(rig, broker):
     return start
 
 
-async def handed_out(broker):
-    return [Envelope(b"".join(each.body)) for each in await broker.take(QUEUE, wait=0.5)]
+async def handed_out(broker, expected=1):
+    return [Envelope(b"".join(each.body)) for each in await broker.take(QUEUE, expected)]
 
 
 async def test_the_timer_hands_out_and_workers_of_the_app_do_the_pass(worker, app, rig, broker):
@@ -61,7 +61,7 @@ async def test_a_backlog_costs_one_round_of_reads(rig, pools, start, broker):
     for _ in range(3):
         await timer.tick()
         rig.azure.advance(MINUTE)
-    backlog = await handed_out(broker)
+    backlog = await handed_out(broker, 6)
     numbers = [json.loads(each.body)["number"] for each in backlog]
     assert numbers in ([1, 2, 2, 1, 1, 2], [2, 1, 1, 2, 2, 1])  # Another goes first on each tick.
     assert {tuple(json.loads(each.body)["subscriptions"]) for each in backlog} == {

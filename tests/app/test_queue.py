@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from fleetwarden.engine import wall_clock
 from fleetwarden.sim import Fault
+from tests.parts.launch import PATIENCE_SECONDS
 
 REQUESTS, REJECTED = "fleetwarden-requests", "fleetwarden-rejected"
 SCALE = json.dumps({"pool": "web", "action": "scale", "by": 2})
@@ -22,7 +23,7 @@ async def consuming(rig, broker):
 
     task = asyncio.create_task(engine.queues.consume(REQUESTS, handle))
     try:
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(PATIENCE_SECONDS):
             yield handled
     finally:
         task.cancel()
@@ -36,7 +37,7 @@ async def test_a_request_acts_once_and_each_delivery_is_answered(rig, broker):
         await broker.send(REQUESTS, SCALE, message_id="m1", reply_to="replies")
     async with consuming(rig, broker) as handled:
         await handled.get(), await handled.get()
-        replies = await broker.take("replies")
+        replies = await broker.take("replies", 2)
     assert [json.loads(str(reply))["status"] for reply in replies] == ["accepted", "duplicate"]
     assert json.loads(str(replies[0]))["pools"][0]["actions"][0]["capacity"] == 6
     assert (replies[0].correlation_id, rig.capacities) == ("m1", [6])
@@ -53,7 +54,7 @@ async def test_requests_that_can_never_work_are_parked_whole_with_their_reason(r
         await broker.send(REQUESTS, body)
     async with consuming(rig, broker) as handled:
         assert [(await handled.get()).status for _ in bodies] == ["rejected"] * 3
-        parked = await broker.take(REJECTED)
+        parked = await broker.take(REJECTED, len(bodies))
         assert handled.empty()
     assert [b"".join(message.body) for message in parked] == list(bodies.values())
     for message, reason in zip(parked, bodies, strict=True):
@@ -66,7 +67,7 @@ async def test_neither_azure_failing_nor_a_bad_reply_queue_brings_a_request_back
     await broker.send(REQUESTS, SCALE, reply_to="missing-replies")
     async with consuming(rig, broker) as handled:
         outcome = await handled.get()
-        assert not await broker.take(f"{REQUESTS}/$deadletterqueue")
+        assert not await broker.take(f"{REQUESTS}/$deadletterqueue", expected=0)
         assert handled.empty()
     assert (outcome.status, outcome.pools[0].failed) == ("accepted", True)
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 import pytest
 
 from fleetwarden.sim import Fault
+from tests.parts.launch import PATIENCE_SECONDS
 from tests.rig import MINUTE, resource, scale_set_id
 
 SCRATCH = scale_set_id("scratch")
@@ -52,7 +53,7 @@ async def test_a_signal_puts_the_size_back(rig, scratch, start, command, tmp_pat
     before = list(scratch.vms)
     process = await start(*command, "--json", "--output", "found.json")
     rig.azure.inject(Fault("PATCH", status=None, before=lambda: process.send_signal(stop), times=1))
-    out, _ = await asyncio.wait_for(process.communicate(b"scratch\n"), 100)
+    out, _ = await asyncio.wait_for(process.communicate(b"scratch\n"), PATIENCE_SECONDS)
     report = json.loads(out)
     assert (process.returncode, report["finished"], report["restored"]) == (1, False, True)
     assert (rig.capacities, scratch.vms, scratch.capacity) == ([3], before, 2)

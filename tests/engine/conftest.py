@@ -29,7 +29,7 @@ class Hook:
         if body.get("action") == "cancel":
             status = self.statuses.get("cancel", 200)
         if status == "hang":
-            await asyncio.sleep(5)
+            await asyncio.Event().wait()
         return web.Response(status=status, headers={"Location": "/elsewhere"})
 
 

@@ -14,6 +14,7 @@ from fleetwarden.cloud.insights import Insights
 from fleetwarden.engine import wall_clock
 from fleetwarden.model.settings import Settings
 from fleetwarden.sim import Fault
+from tests.parts.launch import PATIENCE_SECONDS
 from tests.parts.receiver import KEY
 
 
@@ -94,7 +95,7 @@ async def test_a_count_made_during_another_functions_flush_is_flushed_too(receiv
     receiver.answering.clear()
     counter.add(1)
     first = asyncio.create_task(exporting.flush())
-    await asyncio.wait_for(receiver.asked.wait(), 10)
+    await asyncio.wait_for(receiver.asked.wait(), PATIENCE_SECONDS)
     counter.add(2)
     second = asyncio.create_task(exporting.flush())
     receiver.answering.set()

@@ -9,8 +9,7 @@ from itertools import count
 from subprocess import DEVNULL, PIPE
 
 from fleetwarden.sim import Fault
-
-PATIENCE_SECONDS = 60
+from tests.parts.launch import PATIENCE_SECONDS
 
 
 def send(worker, number=signal.SIGKILL):

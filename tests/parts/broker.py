@@ -1,12 +1,13 @@
 """Service Bus queues, from a broker of the test's own, since Microsoft's emulator needs Docker."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
 from azure.servicebus import ServiceBusMessage, ServiceBusReceivedMessage
 from azure.servicebus.aio import ServiceBusClient
 
-from tests.parts.launch import installed, serving
+from tests.parts.launch import PATIENCE_SECONDS, installed, serving
 
 
 class Broker:
@@ -25,13 +26,20 @@ class Broker:
         async with self.client() as client, client.get_queue_sender(queue) as sender:
             await sender.send_messages(ServiceBusMessage(body, **fields))
 
-    async def take(self, queue, wait=2.0) -> list[ServiceBusReceivedMessage]:
-        """Receives and completes what is there, waiting up to `wait` seconds for the first."""
-        async with self.client() as client, client.get_queue_receiver(queue) as receiver:
-            messages = await receiver.receive_messages(max_message_count=1000, max_wait_time=wait)
-            for message in messages:
-                await receiver.complete_message(message)
-            return messages
+    async def take(self, queue, expected=1) -> list[ServiceBusReceivedMessage]:
+        """Waits for as many as are expected, and also takes any more that are there."""
+        messages = []
+        async with (
+            asyncio.timeout(PATIENCE_SECONDS),
+            self.client() as client,
+            client.get_queue_receiver(queue) as receiver,
+        ):
+            while True:
+                for message in await receiver.receive_messages(1000, max_wait_time=0.3):
+                    await receiver.complete_message(message)
+                    messages.append(message)
+                if len(messages) >= expected:
+                    return messages
 
     async def release_scheduled(self):
         await self.send("$release-scheduled", "now")

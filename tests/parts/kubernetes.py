@@ -14,11 +14,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.parts.install import ROOT
-from tests.parts.launch import free_ports, installed
+from tests.parts.launch import PATIENCE_SECONDS, free_ports, installed
 
 ADMIN_TOKEN, USER_TOKEN = "admin-secret", "user-secret"
 USER = "OBJECT_ID"  # as in the documented role, which is all that it may do
-READY_WITHIN_SECONDS = 90
 PODS = "/api/v1/namespaces/default/pods"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 
@@ -130,7 +129,7 @@ def api_server(tmp_path_factory):
             )
             stack.enter_context(process)
             stack.callback(process.kill)
-        server, deadline = ApiServer(ports[0], folder), time.monotonic() + READY_WITHIN_SECONDS
+        server, deadline = ApiServer(ports[0], folder), time.monotonic() + PATIENCE_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError, ValueError):
                 server.call("GET", "/api/v1/namespaces/default")

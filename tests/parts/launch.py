@@ -10,6 +10,9 @@ import pytest
 
 from tests.parts.install import STAMP, TOOLS
 
+PATIENCE_SECONDS = 900
+"""Only for ending a test that hangs. No machine is so busy that one which works needs it."""
+
 
 def give_up(why):
     (pytest.fail if os.environ.get("FLEETWARDEN_REQUIRE_PARTS") == "1" else pytest.skip)(why)

@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 import pytest
 import yaml
 
-from tests.parts.launch import free_ports, installed
+from tests.parts.launch import PATIENCE_SECONDS, free_ports, installed
 from tests.rig import MINUTE, START
 
 DAY = timedelta(days=1)
@@ -64,7 +64,8 @@ def write_request():
 
 
 def wait_until_ready(server, url, log):
-    for _ in range(1200):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
         with suppress(OSError), urlopen(f"{url}/-/ready"):
             return
         if server.poll() is not None:

@@ -8,6 +8,8 @@ from azure.servicebus.exceptions import (
     ServiceBusError,
 )
 
+from tests.parts.launch import PATIENCE_SECONDS
+
 
 def texts(messages):
     return [str(message) for message in messages]
@@ -15,18 +17,19 @@ def texts(messages):
 
 async def test_a_message_keeps_its_fields(broker):
     fields = {"message_id": "m", "correlation_id": "c", "reply_to": "r", "content_type": "a/b"}
+    before = datetime.now(UTC) - timedelta(seconds=1)  # The broker drops microseconds.
     await broker.send("jobs", b"\xff\x00", application_properties={"n": 1, "s": "x"}, **fields)
     (message,) = await broker.take("jobs")
     assert b"".join(message.body) == b"\xff\x00"
     assert {name: getattr(message, name) for name in fields} == fields
     assert message.application_properties == {b"n": 1, b"s": b"x"}
-    assert abs(datetime.now(UTC) - message.enqueued_time_utc) < timedelta(minutes=1)
-    assert await broker.take("jobs", wait=0.2) == []
+    assert before <= message.enqueued_time_utc <= datetime.now(UTC)
+    assert await broker.take("jobs", expected=0) == []
 
 
 async def test_fields_left_out_stay_empty(broker):
     await broker.send("jobs", b"")
-    (message,) = await broker.take("jobs", wait=0.3)
+    (message,) = await broker.take("jobs")
     assert str(message) == ""
     assert (message.correlation_id, message.reply_to, message.content_type) == (None, None, None)
 
@@ -36,7 +39,7 @@ async def test_a_batch_from_the_sync_client_arrives_in_order(broker):
     client = ServiceBusClient.from_connection_string(broker.connection_string)
     with client, client.get_queue_sender("jobs") as sender:
         sender.send_messages([ServiceBusMessage(body) for body in bodies])
-    assert texts(await broker.take("jobs")) == bodies
+    assert texts(await broker.take("jobs", len(bodies))) == bodies
 
 
 async def test_messages_may_be_up_to_256_kb(broker):
@@ -49,8 +52,8 @@ async def test_messages_may_be_up_to_256_kb(broker):
 async def test_an_unsettled_message_returns_when_its_link_drops(broker):
     await broker.send("jobs", "job")
     async with broker.client() as client, client.get_queue_receiver("jobs") as receiver:
-        (first,) = await receiver.receive_messages(max_wait_time=5)
-        assert await broker.take("jobs", wait=0.2) == []
+        (first,) = await receiver.receive_messages(max_wait_time=PATIENCE_SECONDS)
+        assert await broker.take("jobs", expected=0) == []
     (second,) = await broker.take("jobs")
     assert (first.delivery_count, second.delivery_count) == (0, 1)
 
@@ -60,7 +63,7 @@ async def test_ten_deliveries_dead_letter_a_message(broker):
     client = ServiceBusClient.from_connection_string(broker.connection_string)
     with client, client.get_queue_receiver("jobs") as receiver:
         for _ in range(10):
-            receiver.abandon_message(*receiver.receive_messages(max_wait_time=5))
+            receiver.abandon_message(*receiver.receive_messages(max_wait_time=PATIENCE_SECONDS))
     (message,) = await broker.take("jobs/$deadletterqueue")
     assert message.dead_letter_reason == "MaxDeliveryCountExceeded"
 
@@ -68,7 +71,7 @@ async def test_ten_deliveries_dead_letter_a_message(broker):
 async def test_a_receiver_can_dead_letter_with_a_reason(broker):
     await broker.send("jobs", "bad")
     async with broker.client() as client, client.get_queue_receiver("jobs") as receiver:
-        (message,) = await receiver.receive_messages(max_wait_time=5)
+        (message,) = await receiver.receive_messages(max_wait_time=PATIENCE_SECONDS)
         await receiver.dead_letter_message(message, reason="unreadable")
     (message,) = await broker.take("jobs/$deadletterqueue")
     assert message.dead_letter_reason == "unreadable"
@@ -78,7 +81,7 @@ async def test_a_scheduled_message_waits_until_due_or_released(broker):
     for body, seconds in [("later", 3600), ("soon", 1)]:
         due = datetime.now(UTC) + timedelta(seconds=seconds)
         await broker.send("jobs", body, scheduled_enqueue_time_utc=due)
-    assert texts(await broker.take("jobs", wait=5)) == ["soon"]
+    assert texts(await broker.take("jobs")) == ["soon"]
     await broker.release_scheduled()
     assert texts(await broker.take("jobs")) == ["later"]
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.parts.launch import PATIENCE_SECONDS
 from tests.parts.worker import WorkerError
 
 APP = """
@@ -41,7 +42,7 @@ def app_dir(tmp_path):
 
 async def test_overlapping_calls_share_a_loop_and_keep_their_own_logs(worker, app_dir):
     enqueued = datetime(2026, 1, 2, tzinfo=UTC)
-    async with worker(app_dir, {"GREETING": "hello"}) as host, asyncio.timeout(30):
+    async with worker(app_dir, {"GREETING": "hello"}) as host, asyncio.timeout(PATIENCE_SECONDS):
         tick, consume = await asyncio.gather(
             host.timer("tick"), host.service_bus("consume", b"7", "m2", enqueued, "r", {"a": 1}, 3)
         )

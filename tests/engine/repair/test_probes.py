@@ -1,8 +1,25 @@
+from urllib.parse import urlsplit
+
 import pytest
 
+from fleetwarden.cloud.network import Network
+from tests.parts.launch import PATIENCE_SECONDS
 from tests.rig import alerts, resource
 
 PROBED = {"signals": [], "repair": {"unhealthy_for": "1m"}}
+
+
+@pytest.fixture(autouse=True)
+def only_a_hung_probe_times_out(hook, monkeypatch):
+    """On a busy machine, a healthy one could take longer than any timeout that we would sit out."""
+    probe = Network.probe
+
+    def timed(network, url, seconds):
+        assert seconds == 1
+        hangs = hook.statuses.get(urlsplit(url).hostname, hook.status) == "hang"
+        return probe(network, url, 0.05 if hangs else PATIENCE_SECONDS)
+
+    monkeypatch.setattr(Network, "probe", timed)
 
 
 def probing(hook, scheme="http"):
