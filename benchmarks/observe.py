@@ -71,7 +71,7 @@ async def report(engine: Engine, label: str, minutes: int) -> None:
         for kind in ("active", *RIVALS)
     ]
     truth = sum(size or 0 for size in active.timeline.size) / 60
-    estimates = [each.comparison.would_run.vm_hours for each in observed if each.comparison]
+    estimates = [sum(size or 0 for size in each.timeline.would_run) / 60 for each in observed]
     print(f"{label:10}{truth:8.0f}", *(f"{e:9.0f} ({e / truth - 1:+6.1%})" for e in estimates))
 
 

@@ -12,6 +12,14 @@ async def test_explain_replay_and_serve_work_from_the_store(rig, cli, start):
     assert "2026-03-03 12:00 UTC, at 4: add 2" in told.out
     assert "is still running\n    since 2026-03-03 12:01 UTC" in told.out
 
+    life = await cli("explain", "web", "--instance", "WEB_4", *state)
+    assert life.out.startswith("web_4: booting")
+    assert "2026-03-03 12:00 UTC  we asked Azure to add 2, shortly before it appeared" in life.out
+    early = await cli(
+        "explain", "web", "--instance", 4, "--at", "2026-03-03T12:00", "--json", *state
+    )
+    assert (early.status, "has no instance '4'" in early.err) == (2, True)
+
     rig.configure(instances={"min": 2, "max": 5})
     then = "replay", "web", "--at", "2026-03-03T12:00", *state
     same = await cli(*then, "--json")

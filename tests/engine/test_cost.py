@@ -6,7 +6,9 @@ import pytest
 
 from fleetwarden.engine.queries.replay import replay
 from fleetwarden.engine.queries.status import read_status
+from fleetwarden.model import estimate
 from fleetwarden.model.cost import Amounts
+from fleetwarden.model.resource import ResourceId
 from fleetwarden.report import terminal
 from fleetwarden.sim import Fault
 from fleetwarden.web.site import respond
@@ -108,6 +110,40 @@ async def test_observe_mode_claims_no_saving_but_says_what_following_would_save(
     assert would_run < 10
     assert hourly(cost) == {"cost": 1, "would_save": (10 - would_run) * REGULAR}
     assert 0 < cost.so_far.would_save < cost.so_far.cost
+
+
+async def test_an_earlier_releases_would_save_is_counted_again(rig):
+    web = rig.add(4, policy={"mode": "observe", "price": 6})
+    await rig.run(2)
+
+    def as_it_was(state):
+        total = state.spending.total.but(would_save=900)
+        return state.but(spending=state.spending.but(total=total, estimate=None))
+
+    await rig.engine.context.store.pool(ResourceId.parse(web.id)).update(as_it_was)
+    cost = (await rig.run(2))[-1].cost
+    assert (cost.so_far.would_save, cost.so_far.cost) == (0, 1.2)
+
+
+async def test_metrics_give_a_saving_only_with_a_verdict_and_its_shortfall(
+    rig, receiver, monkeypatch
+):
+    rig.add(4, needs=6, policy={"mode": "observe", "price": 6})
+    await rig.restart(insights=receiver.connection_string)
+
+    async def published():
+        await rig.engine.telemetry.flush()
+        return {p["name"] for each in receiver.telemetry("MetricData") for p in each["metrics"]}
+
+    await rig.run(5)
+    assert not [name for name in await published() if "would_save" in name]
+    monkeypatch.setattr(estimate, "VERDICT_AFTER", MINUTE)
+    await rig.run(1)
+    assert await published() >= {
+        f"fleetwarden.{of}.{name}"
+        for of in ("pool", "fleet")
+        for name in ("would_save.so_far", "estimate.would_be_above_target")
+    }
 
 
 async def test_how_often_passes_come_does_not_matter_and_a_long_gap_is_left_out(rig):

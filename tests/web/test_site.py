@@ -1,4 +1,6 @@
 import json
+import re
+from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import aiohttp
@@ -6,7 +8,7 @@ import pytest
 
 from fleetwarden.web.local import serve_status
 from fleetwarden.web.site import respond
-from tests.rig import MINUTE
+from tests.rig import MINUTE, load
 
 HOSTILE = "<img src=//x onerror=alert(1)></li>" + "W" * 80
 KEY = 'k+y/="><b>'
@@ -18,6 +20,7 @@ async def fleet(rig):
     rig.add(4, "broken")
     await rig.run(2)
     await rig.ask("pause", reason=HOSTILE)
+    await rig.ask("protect", instance="3", reason=HOSTILE)
     await rig.run(1)
     next(rig.state.glob("pools/broken-*")).write_text("{")
     return await rig.worker(keeps_last_good=True)
@@ -42,6 +45,9 @@ async def test_in_chromium_on_a_phone(fleet, browser):
         assert all(link.startswith(f"{url}?") for link in links)
         assert all(parse_qs(urlsplit(link).query)["code"] == [KEY] for link in links)
 
+    async def refreshes():
+        return await page.locator("meta[http-equiv=refresh]").count()
+
     async with serve_status(fleet) as url:
         await page.goto(f"{url}?code=k%2By%2F%3D%22%3E%3Cb%3E")
         await assert_sound()
@@ -54,9 +60,19 @@ async def test_in_chromium_on_a_phone(fleet, browser):
         assert (await page.locator("#zones td").all_inner_texts())[1:] == ["3", "3", "3"]
         assert "Would have run" in await page.inner_text("#comparison")
         assert (await page.locator("path.would_run").bounding_box())["width"] > 10
+        assert await refreshes()
         await page.locator("#journal a").last.click()
         assert "As of 2026-03-03 12:00 UTC" in await page.inner_text("body")
-        assert (len(requests), complaints) == (3, [])
+        assert not await refreshes()
+
+        await page.get_by_label("Time (UTC)").fill("12:02")
+        await page.get_by_role("button").click()
+        await page.get_by_text("As of 2026-03-03 12:02 UTC").wait_for()
+        await assert_sound()
+        await page.locator("#instances").get_by_role("link", name="web_3").click()
+        await page.locator("#history").wait_for()
+        await assert_sound()
+        assert (len(requests), complaints) == (5, [])
 
         # Were escaping ever to fail, the policy would still stop what got in.
         with pytest.raises(Exception, match="Content Security Policy"):
@@ -83,7 +99,9 @@ async def test_the_json_reads_only_the_store_and_survives_a_damaged_pool(rig, fl
         404,
         {"error": "fleet.yaml has no pool 'wbe'; did you mean web?"},
     )
-    for bad in {"span": "400d"}, {"span": "x"}, {"at": "noon"}, {"at": "0001-01-01T00:00Z"}:
+    assert (await get(pool="web", instance="3"))[1]["name"] == "web_3"
+    assert [(await get(instance="99", **pool))[0] for pool in ({"pool": "web"}, {})] == [404, 400]
+    for bad in {"span": "400d"}, {"span": "x"}, {"at": "noon"}, {"at": "2027-01-01"}:
         status, problem = await get(pool="web", **bad)
         assert (status, problem["error"].split()[:1]) == (400, list(bad))
     assert (files(rig), len(rig.azure.calls)) == (before, calls)
@@ -116,3 +134,64 @@ async def test_beside_another_scaler_the_page_says_what_is_wanted(rig):
     page = (await respond(rig.engine, {"pool": "web"})).body.decode()
     assert "<b>go to 6</b>, but for what it waits on" in page
     assert "4 serving; wants 6" in page.partition("<h2>Decisions</h2>")[2]
+
+
+async def html(rig, **query):
+    return (await respond(rig.engine, query)).body.decode()
+
+
+async def test_a_time_is_read_as_explain_reads_it(rig):
+    web = rig.add(4, policy={"signals": []})
+    rig.azure.advance(timedelta(seconds=4))
+    await rig.run(2)
+    web.resize(6)
+    await rig.run(2)
+
+    async def told(at):
+        found = json.loads(await html(rig, pool="web", at=at, format="json"))["explanation"]
+        return found["decision"]["size"], found["last_pass"][11:19], found["notes"]
+
+    assert await told("2026-03-03T12:02:00Z") == (6, "12:02:04", [])
+    assert await told("2026-03-03T12:02:02Z") == (4, "12:01:00", [])
+
+
+async def test_pools_are_ranked_by_trouble_before_any_alert(rig):
+    rig.add(2, "calm")
+    rig.add(2, "idle")
+    hot = rig.add(4, "hot")
+    sick = rig.add(40, "sick", needs=20, health_extension=True)
+    await rig.ask("pause", "idle")
+    await rig.ask("pause", "hot")
+    await rig.run(1, "hot")
+    hot.demand = load(12)
+    for number in range(14):
+        sick.break_vm(str(number))
+    await rig.run(4, "hot")
+    page = await html(rig)
+    assert re.findall(r'href="\?pool=(\w+)"', page) == ["hot", "sick", "idle", "calm"]
+    assert 'serious-level">saturated<' in page
+    assert 'serious-level">14 of 40 unhealthy<' in page
+
+
+@pytest.mark.parametrize(
+    ("runbook", "shown"),
+    [
+        ("", "docs/runbook.md#no-heartbeat"),
+        ("javascript:alert(1)", "javascript:alert(1)#no-heartbeat"),
+        ("https://wiki/r", '<a href="https://wiki/r#no-heartbeat" rel="noreferrer">Runbook</a>'),
+    ],
+)
+async def test_a_stopped_app_is_one_banner_that_says_what_to_do(rig, monkeypatch, runbook, shown):
+    monkeypatch.setenv("FLEETWARDEN_RUNBOOK_URL", runbook)
+    rig.add(2)
+    rig.add(2, "api")
+    await rig.restart()
+    page = await html(rig)
+    assert ("the app has never run" in page, "with alerts" in page) == (True, False)
+    await rig.run(1)
+    rig.azure.advance(60 * MINUTE)
+    for page in await html(rig), await html(rig, pool="web"):
+        assert (page.count("Alert:"), page.count('role="alert"')) == (1, 1)
+        assert "As of 2026-03-03 12:00 UTC" in page
+        assert "Check that the app is running." in page
+        assert f"<code>overdue</code> ·\n{shown}</span>" in page

@@ -5,22 +5,25 @@ import logging
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
 from fleetwarden.cli import common
+from fleetwarden.config.times import parse_at
 from fleetwarden.engine import Engine, open_engine
 from fleetwarden.engine.queries import explain as explaining
 from fleetwarden.engine.queries import replay as replaying
-from fleetwarden.engine.queries.status import find_pool, present, read_status
+from fleetwarden.engine.queries.instance_history import read_instance
+from fleetwarden.engine.queries.status import find_pool, read_status, time_asked
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.explanation import Explanation, Replay
+from fleetwarden.model.history import InstanceHistory
 from fleetwarden.model.settings import Settings
 from fleetwarden.model.state import PoolState
-from fleetwarden.model.units import MINUTE, MOST_SKEW, floor_time, show_time
+from fleetwarden.model.units import MOST_SKEW, wall_clock
 from fleetwarden.model.urls import is_url
 from fleetwarden.report import terminal
 from fleetwarden.store.backend import StoreError
@@ -29,7 +32,11 @@ from fleetwarden.web.local import serve_status
 Pool = Annotated[str, typer.Argument(help="Its name in fleet.yaml.")]
 At = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="ISO 8601; UTC if it has no zone.", show_default="now"),
+    typer.Option(
+        metavar="TIME",
+        help="ISO 8601, or a time of day such as 03:10; UTC if it has no zone.",
+        show_default="now",
+    ),
 ]
 T = TypeVar("T")
 
@@ -69,28 +76,35 @@ def serve(
 def explain(
     pool: Pool,
     at: At = None,
+    instance: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Tell this instance's life, by its name or its id."),
+    ] = None,
     config: common.Config = None,
     state: common.State = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Tell why a pool is or was its size, and why it waited. Reads only the store."""
+    """Tell why a pool is or was its size, or what became of an instance. Reads only the store."""
     until = _until(at)
 
-    async def read(engine: Engine) -> Explanation:
-        store, resource = engine.context.store, (await find_pool(engine, pool)).resource
+    async def read(engine: Engine) -> Explanation | InstanceHistory:
+        store, policy = engine.context.store, await find_pool(engine, pool)
         try:
-            kept = await store.pool(resource).read()
+            kept = await store.pool(policy.resource).read()
         except StoreError:
-            if until is None:
+            if until is None and instance is None:
                 raise
             kept = PoolState()  # The past is in the journal.
-        now = present(kept, engine.context.clock())
-        if until and floor_time(until) > now:
-            raise ConfigError(f"--at {show_time(until)} has not come yet")
-        return await explaining.explain(store.journal, pool, resource, kept, until or now)
+        time = time_asked(until, "--at", kept, engine.context.clock())
+        if instance is not None:
+            return await read_instance(store.journal, pool, policy, instance, time)
+        return await explaining.explain(store.journal, pool, policy.resource, kept, time)
 
     found = _read(_opening(config, state), read)
-    common.print_result(found, terminal.explanation(found), as_json)
+    lines = (
+        terminal.explanation(found) if isinstance(found, Explanation) else terminal.instance(found)
+    )
+    common.print_result(found, lines, as_json)
 
 
 def replay(
@@ -123,11 +137,7 @@ def replay(
 
 
 def _until(at: str | None) -> datetime | None:
-    """Times are shown to the minute, so 12:05 must include a pass that ran at 12:05:30."""
-    if at is None:
-        return None
-    time = common.parse_time(at.strip().removesuffix("UTC").strip(), "--at")
-    return time + MINUTE - timedelta.resolution if time == floor_time(time) else time
+    return None if at is None else parse_at(at, "--at", wall_clock())
 
 
 def _opening(

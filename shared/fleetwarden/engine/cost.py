@@ -9,7 +9,9 @@ from datetime import datetime
 
 from fleetwarden.decide import Decision
 from fleetwarden.decide.pool.status import PoolStatus
+from fleetwarden.engine.estimate import with_estimate
 from fleetwarden.model.cost import HOURS_A_MONTH, Amounts, Cost, Spending
+from fleetwarden.model.estimate import is_compared
 from fleetwarden.model.policy import Policy, Service
 from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.units import DAY, HOUR, MINUTE, floor_time
@@ -29,7 +31,7 @@ def account(
     is_priced = before is not None or any(m.policy.price or m.snapshot.price for m in members)
     bills = [_bill(each) for each in members] if is_read and is_priced else []
     if not bills or any(paid is None for _, paid in bills):
-        return before, _report(before, Amounts(), now) if before else None
+        return before, _report(policy, before, Amounts(), now) if before else None
 
     billed = sum(weight for weight, _ in bills)
     paid = sum(paid or 0 for _, paid in bills)
@@ -39,10 +41,10 @@ def account(
     else:
         hourly = _with_savings(decision, members, billed, paid, max(peaks.values()))
     listed = next((each.snapshot.price for each in members if each.snapshot.price), None)
-    spending = _add(before, hourly, now).but(peaks=peaks)
+    spending = with_estimate(before, _add(before, hourly, now), decision.moment).but(peaks=peaks)
     if listed:
         spending = spending.but(currency=listed.currency)
-    return spending, _report(spending, hourly, now)
+    return spending, _report(policy, spending, hourly, now)
 
 
 def _is_partly_listed(pool: PoolStatus) -> bool:
@@ -102,9 +104,9 @@ def _would_save(
     decision: Decision, members: Sequence[PoolStatus], billed: int, paid: float
 ) -> float | None:
     """The shadow pool has no stopped or failed VMs, so it is held against the real size."""
-    shadow, whole = decision.state.shadow, decision.pool
+    shadow, whole, moment = decision.state.shadow, decision.pool, decision.moment
     price = paid / billed if billed else _regular_price(members)
-    if shadow is None or whole is None or price is None:
+    if shadow is None or whole is None or price is None or not (moment and is_compared(moment)):
         return None
     return (whole.ledger.size - shadow.size) * price
 
@@ -125,11 +127,18 @@ def _add(before: Spending | None, hourly: Amounts, now: datetime) -> Spending:
     return before.but(at=at, hourly=hourly, total=total, hours=before.hours + hours)
 
 
-def _report(spending: Spending, hourly: Amounts, now: datetime) -> Cost:
-    return Cost(
+def _report(policy: Policy, spending: Spending, hourly: Amounts, now: datetime) -> Cost:
+    estimate, saved, mean = spending.estimate, spending.total.would_save or 0, None
+    if estimate and estimate.enough and policy.mode == "observe":
+        mean = round(saved / estimate.hours * HOURS_A_MONTH, 4)
+    cost = Cost(
         currency=spending.currency,
         since=spending.since,
         so_far=spending.total.rounded(),
         monthly=hourly.times(HOURS_A_MONTH).rounded(),
         uncounted_hours=round(max(0.0, (now - spending.since) / HOUR - spending.hours), 2),
+        estimate=estimate and estimate.rounded(),
+        would_save_a_month=mean,
     )
+    # Once a pool is active, no verdict is still to come.
+    return cost if policy.mode == "observe" else cost.with_verdict_only()

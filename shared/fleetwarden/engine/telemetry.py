@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 heartbeat = logging.getLogger("fleetwarden.heartbeat")
 
+_ESTIMATED = "hours", "left_out_hours", "saturated_hours", "above_target", "would_be_above_target"
+
 
 class Telemetry:
     """A bad setting here is logged on every pass, and does not stop the pass."""
@@ -115,6 +117,11 @@ class Metrics:
             for amount in Amounts.model_fields
             for span in ("so_far", "monthly")
         }
+        self._estimates = {
+            (of, name): meter.create_gauge(f"fleetwarden.{of}.estimate.{name}")
+            for of in ("pool", "fleet")
+            for name in _ESTIMATED
+        }
 
     def measure(self, reports: Iterable[PoolReport]) -> None:
         """What is unknown gets no point, so that a chart shows a gap and not a zero."""
@@ -144,6 +151,10 @@ class Metrics:
         self._duration.record(seconds)
 
     def _measure_cost(self, of: str, cost: Cost, dimensions: Mapping[str, str]) -> None:
+        for name in _ESTIMATED if cost.estimate else ():
+            if (value := getattr(cost.estimate, name)) is not None:
+                self._estimates[of, name].set(value, dimensions)
+        cost = cost.with_verdict_only()
         for span, amounts in ("so_far", cost.so_far), ("monthly", cost.monthly):
             for name, amount in amounts.known.items():
                 self._money[of, name, span].set(amount, dimensions)

@@ -98,6 +98,12 @@ class Steer(Value):
 Action = Annotated[Grow | Remove | Repair | Start | Lower | Steer, Field(discriminator="kind")]
 
 
+def members_named(action: Action) -> tuple[Member, ...]:
+    if isinstance(action, Remove):
+        return action.instances
+    return (action.instance,) if isinstance(action, Repair | Start) else ()
+
+
 class HookCall(Value):
     instance: Member
     address: str | None

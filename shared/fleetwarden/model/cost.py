@@ -7,6 +7,8 @@ from typing import Self
 from pydantic import Field
 
 from fleetwarden.model.base import Value
+from fleetwarden.model.estimate import Estimate
+from fleetwarden.model.series import Moment
 from fleetwarden.model.units import Time
 
 HOURS_A_MONTH = 730
@@ -65,7 +67,7 @@ class Amounts(Value):
     scaling_saving: float | None = None
     """Against holding the last week's peak, on regular VMs."""
     would_save: float | None = None
-    """In observe mode, had the pool followed our sizing."""
+    """In observe mode, had the pool followed our sizing. Only of time with a usable signal."""
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:
@@ -102,6 +104,9 @@ class Spending(Value):
     peaks: dict[Time, int] = Field(default_factory=dict)
     """By UTC day, the most that the pool both wanted and had."""
     currency: str | None = None
+    estimate: Estimate | None = None
+    unsettled: tuple[Moment, ...] = ()
+    """The last few minutes compared, whose demand is still to be measured."""
 
 
 class Cost(Value):
@@ -115,6 +120,22 @@ class Cost(Value):
     """At the present rate."""
     uncounted_hours: float = 0
     """Time that `so_far` leaves out, since it had no pass, no read or no price."""
+    estimate: Estimate | None = None
+    """What `so_far.would_save` rests on, and the shortfall that came with it."""
+    would_save_a_month: float | None = None
+    """At the mean rate of the time compared. Only with a verdict, and while still observing."""
+
+    @property
+    def lacks_verdict(self) -> bool:
+        """It has been observed, but too little. An earlier release's figure has no estimate."""
+        return not self.estimate.enough if self.estimate else self.so_far.would_save is not None
+
+    def with_verdict_only(self) -> Self:
+        """For totals and metrics, which have no room to say that there is none."""
+        if not self.lacks_verdict:
+            return self
+        so_far, monthly = self.so_far.but(would_save=None), self.monthly.but(would_save=None)
+        return self.but(so_far=so_far, monthly=monthly, estimate=None)
 
 
 class FleetCost(Cost):
@@ -123,10 +144,14 @@ class FleetCost(Cost):
     unknown: tuple[str, ...] = ()
     """The pools that `monthly` leaves out: they have no price, or could not be read."""
     price_problem: str | None = None
+    no_verdict: tuple[str, ...] = ()
+    """The pools that `would_save` and `estimate` leave out, as too little was compared."""
 
     @classmethod
     def of(cls, pools: Mapping[str, Cost | None]) -> Self:
-        costs = [each for each in pools.values() if each]
+        costs = [each.with_verdict_only() for each in pools.values() if each]
+        estimates = [each.estimate for each in costs if each.estimate]
+        means = [each.would_save_a_month for each in costs if each.would_save_a_month is not None]
         return cls(
             currency=next((each.currency for each in costs if each.currency), None),
             since=min((each.since for each in costs if each.since), default=None),
@@ -134,4 +159,7 @@ class FleetCost(Cost):
             monthly=Amounts.total(each.monthly for each in costs).rounded(),
             uncounted_hours=max((each.uncounted_hours for each in costs), default=0),
             unknown=tuple(n for n, each in pools.items() if not each or each.monthly.cost is None),
+            estimate=Estimate.total(estimates).rounded() if estimates else None,
+            would_save_a_month=round(sum(means), 4) if means else None,
+            no_verdict=tuple(name for name, each in pools.items() if each and each.lacks_verdict),
         )

@@ -31,6 +31,9 @@ class Explanation(Value):
     """The one in force. Passes that decided alike are not journaled."""
     last_pass: Time | None = None
     would_run: int | None = None
+    demand: float | None = None
+    saturated: bool = False
+    """Both as in a `PoolSummary`."""
     change: Change | None = None
     waits: tuple[Wait, ...] = ()
 

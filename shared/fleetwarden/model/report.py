@@ -82,11 +82,27 @@ class FleetReport(Value):
 Entry = Annotated[PoolReport | RequestReport, Field(discriminator="kind")]
 
 
+class StandingRequest(Value):
+    name: str | None = None
+    action: str
+    """As a request has it, such as scale, pause or restart. A hold is a protect with an end."""
+    what: str
+    since: Time
+    until: Time | None = None
+    """None: until it is lifted."""
+    reason: str = ""
+
+
 class PoolSummary(Value):
     last: PoolReport | None = None
     notes: tuple[Reason, ...] = ()
     would_run: int | None = None
     """In observe mode, the size that the pool would have by now had it followed us."""
+    demand: float | None = None
+    """In instances at their target, as last measured."""
+    saturated: bool = False
+    """A metric is at its ceiling, so that demand is higher than it shows."""
+    requests: tuple[StandingRequest, ...] = ()
 
 
 class FleetStatus(Value):
@@ -96,3 +112,8 @@ class FleetStatus(Value):
     journal: tuple[Entry, ...]
     cost: FleetCost | None = None
     """None where one pool was asked for."""
+    last_pass: Time | None = None
+    stopped: Reason | None = None
+    """Set if none of these pools has had a pass lately. Each of them has a note of it too."""
+    requests: tuple[StandingRequest, ...] = ()
+    """Those for every pool."""

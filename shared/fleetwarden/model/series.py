@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from fleetwarden.model.base import Value
 
+LONGEST_GAP_FILLED = 2
+"""Minutes. A pass that runs a little late should not count as a gap."""
+
 
 class Moment(NamedTuple):
     """What one pass found. None is unknown. Stored as a bare list, so fields go only at the end."""

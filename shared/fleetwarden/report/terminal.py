@@ -6,8 +6,15 @@ from rich.text import Text
 
 from fleetwarden.model.cost import Cost
 from fleetwarden.model.explanation import Explanation, Replay, Rerun
+from fleetwarden.model.history import InstanceHistory
 from fleetwarden.model.reason import Reason
-from fleetwarden.model.report import FleetReport, FleetStatus, PoolReport, RequestReport
+from fleetwarden.model.report import (
+    FleetReport,
+    FleetStatus,
+    PoolReport,
+    RequestReport,
+    StandingRequest,
+)
 from fleetwarden.model.request import Verdict
 from fleetwarden.model.units import show_time
 from fleetwarden.report import money, wording
@@ -80,17 +87,24 @@ def fleet_pass(report: FleetReport, *, planned: bool = False) -> Iterator[Text]:
 
 
 def status(fleet: FleetStatus) -> Iterator[Text]:
-    yield from reasons(fleet.notes, None, indent="")
+    only = next(iter(fleet.pools)) if len(fleet.pools) == 1 else None
+    stopped = [fleet.stopped] if fleet.stopped else []
+    notes = wording.own_notes(fleet.notes, stopped=False)
+    yield from reasons([*stopped, *notes], only, indent="")
+    yield from _requests(fleet.requests, indent="")
     for name, pool in fleet.pools.items():
-        if pool.last:
-            yield headline(pool.last).append(f" (as of {show_time(pool.last.at)})", "dim")
-            yield from _details(pool.last)
-            yield from reasons((*pool.last.events, *pool.last.reasons), name)
-            yield from _shadow(pool.would_run)
-            yield from _cost(pool.last.cost)
+        if last := pool.last:
+            paused = any(each.code == "paused" for each in last.reasons)
+            line = headline(last).append(" (paused)" * paused, "magenta")
+            yield line.append(f" (as of {show_time(last.at)})", "dim")
+            yield from _details(last)
+            yield from reasons(wording.beside_requests((*last.events, *last.reasons)), name)
         else:
             yield Text(name, "bold")
-        yield from reasons(pool.notes, name)
+        yield from _requests(pool.requests)
+        yield from _shadow(pool.would_run)
+        yield from _cost(last.cost if last else None)
+        yield from reasons(wording.own_notes(pool.notes, stopped=bool(stopped)), name)
     yield from _fleet_cost(fleet)
     if fleet.journal:
         yield Text("\nJournal", "bold")
@@ -101,6 +115,12 @@ def status(fleet: FleetStatus) -> Iterator[Text]:
             first, rest = request(entry), []
         yield Text.assemble((f"{show_time(entry.at)} ", "dim"), first)
         yield from rest
+
+
+def _requests(standing: Iterable[StandingRequest], indent: str = "  ") -> Iterator[Text]:
+    for each in standing:
+        label = f"request {each.name}" if each.name else "request"
+        yield Text.assemble(indent, (label, "magenta"), f": {wording.request(each)}")
 
 
 def _fleet_cost(fleet: FleetStatus) -> Iterator[Text]:
@@ -136,6 +156,17 @@ def explanation(found: Explanation) -> Iterator[Text]:
         yield from advice
     if not found.waits:
         yield Text("  none")
+
+
+def instance(found: InstanceHistory) -> Iterator[Text]:
+    yield Text.assemble((found.name, "bold"), f": {wording.instance_state(found)}")
+    yield Text(f"  {wording.instance_facts(found)}", "dim")
+    yield from reasons(found.notes, found.pool)
+    yield Text()
+    for event in found.events:
+        when, style = show_time(event.at), "cyan" if event.kind == "action" else ""
+        yield Text.assemble((when, "dim"), "  ", (event.text, style))
+        yield from (Text(f"{'':{len(when)}}    {each}") for each in event.why)
 
 
 def replay(found: Replay) -> Iterator[Text]:

@@ -1,8 +1,11 @@
 """What was decided and why, with what it was decided from and the figures in between."""
 
+import asyncio
 import logging
+from collections.abc import AsyncIterator
 from datetime import datetime
 from itertools import islice
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -22,6 +25,13 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 log = logging.getLogger(__name__)
 
 
+class Day(NamedTuple):
+    key: str
+    entries: list[Entry]
+    """Oldest first."""
+    is_damaged: bool
+
+
 class Journal:
     """The resource None holds the entries that belong to no single pool."""
 
@@ -39,17 +49,30 @@ class Journal:
         return added
 
     async def recent(
-        self, resource: ResourceId | None, count: int, until: datetime | None = None
+        self,
+        resource: ResourceId | None,
+        count: int,
+        until: datetime | None = None,
+        since: datetime | None = None,
     ) -> list[Entry]:
         """The last entries, oldest first."""
         entries: list[Entry] = []
         for key in await self._days.newest_first(resource, until):
-            if len(entries) == count:
+            if len(entries) == count or (since and key < self._days.key(resource, since)):
                 break
             day = await self._days.backwards(key)
             wanted = (entry for entry in day if until is None or entry.at <= until)
+            wanted = (entry for entry in wanted if since is None or entry.at >= since)
             entries += islice(wanted, count - len(entries))
         return entries[::-1]
+
+    async def days_back(self, resource: ResourceId, until: datetime) -> AsyncIterator[Day]:
+        """The newest first."""
+        for key in await self._days.newest_first(resource, until):
+            # In a thread, since a pass may share this event loop.
+            lines = await asyncio.to_thread(list, await self._days.every_line(key))
+            entries = [each for each in reversed(lines) if each and each.at <= until]
+            yield Day(key, entries, is_damaged=any(each is None for each in lines))
 
     async def last_decision(
         self, resource: ResourceId, until: datetime | None

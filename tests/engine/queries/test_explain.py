@@ -1,4 +1,5 @@
 import ast
+from datetime import timedelta
 
 from fleetwarden.engine.queries.explain import WAITS
 from fleetwarden.engine.queries.history import read_history
@@ -25,6 +26,7 @@ NOT_WAITS = {
     *("request_ended", "rule", "rule_fires", "rule_step", "rules_disagree", "saturated"),
     *("saved_nodes", "schedule", "schedule_ahead", "set_aside", "shared_instance", "signal"),
     *("signal_idle", "sizing_failing", "start_held", "state_lost", "state_rebuilding"),
+    *("journal_begins", "lists_missing", "name_reused", "only_named"),
     *("agent_quiet", "clock_ahead", "clock_went_back", "drain_called_off"),
     *("state_rebuilt", "steady", "steer", "stopped_by_others", "taken_as_it_was"),
     *(
@@ -38,7 +40,7 @@ NOT_WAITS = {
 
 
 async def explained(rig, minute=None):
-    at = None if minute is None else START + minute * MINUTE
+    at = None if minute is None else START + (minute + 1) * MINUTE - timedelta.resolution
     return (await read_history(rig.engine, "web", None, at)).explanation
 
 
@@ -117,7 +119,9 @@ async def test_a_change_that_the_journal_missed_is_owned_up_to(rig, monkeypatch)
     monkeypatch.setattr(journal, "DAY_LIMIT", 0)
     web.resize(6)
     await rig.run(4)
-    assert [note.code for note in (await explained(rig, 2)).notes] == ["not_journaled"]
+    found = await explained(rig, 2)
+    assert [note.code for note in found.notes] == ["not_journaled"]
+    assert wording.figures_from(found) == " (figures from 2026-03-03 12:00 UTC)"
 
 
 async def test_a_damaged_line_that_may_hold_the_decision_is_named(rig):

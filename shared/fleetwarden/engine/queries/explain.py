@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import takewhile
 
 from fleetwarden.engine.queries.replay import damage_notes
@@ -11,7 +11,7 @@ from fleetwarden.model.explanation import Change, Explanation, Wait
 from fleetwarden.model.reason import WAITS, Reason
 from fleetwarden.model.report import Entry, PoolReport
 from fleetwarden.model.resource import ResourceId
-from fleetwarden.model.series import minute_of, time_of
+from fleetwarden.model.series import Moment, minute_of, time_of
 from fleetwarden.model.state import PoolState
 from fleetwarden.model.units import DAY, MINUTE, floor_time, show_time
 from fleetwarden.store.journal import Journal
@@ -29,7 +29,7 @@ async def explain(
     entries = await journal.recent(resource, ENTRIES_READ, at)
     latest = [state.last] if state.last and state.last.at <= at else []
     decisions = decisions_in(
-        sorted([*_without_misdated(entries), *latest], key=lambda entry: entry.at)
+        sorted([*without_misdated(entries), *latest], key=lambda entry: entry.at)
     )
     _, unread = await journal.last_decision(resource, at)
     notes = [*damage_notes(unread)]
@@ -41,21 +41,27 @@ async def explain(
     # Each day's first pass is journaled, so any later pass is from the decision's day.
     until = min(at, decision.at + DAY)
     moments = await journal.series.between(resource, decision.at, until, state.series)
+    # A minute's figures are those of its last pass, which may have come after `at`.
+    has_ended = minute_of(at + timedelta.resolution) > minute_of(at)
+    if not (has_ended or latest or minute_of(decision.at) == minute_of(at)):
+        moments = [each for each in moments if each.minute < minute_of(at)]
     last_pass = max([decision.at, *(time_of(each.minute) for each in moments[-1:])])
     if at - floor_time(last_pass) > NO_PASS_AFTER:
         text = f"no pass is recorded at {show_time(at)}; the last was at {show_time(last_pass)}"
         notes.append(Reason(code="no_pass", text=text, alert=True))
-    between = [m for m in moments if minute_of(decision.at) < m.minute < minute_of(at)]
-    if between and between[-1].size != decision.size:
+    if any(m.size != decision.size for m in moments if m.minute > minute_of(decision.at)):
         text = "the size had changed by then, but the journal lacks that decision"
         notes.append(Reason(code="not_journaled", text=text, alert=True))
+    moment = moments[-1] if moments else Moment(minute_of(at))
     return Explanation(
         pool=name,
         at=at,
         notes=tuple(notes),
         decision=decision,
         last_pass=last_pass,
-        would_run=moments[-1].would_run if moments else None,
+        would_run=moment.would_run,
+        demand=moment.demand,
+        saturated=moment.pegged,
         change=_last_change(decisions),
         waits=tuple(
             _wait(reason, decisions, cut_short=len(entries) == ENTRIES_READ)
@@ -65,7 +71,7 @@ async def explain(
     )
 
 
-def _without_misdated(entries: Sequence[Entry]) -> list[Entry]:
+def without_misdated(entries: Sequence[Entry]) -> list[Entry]:
     """Leaves out what was written while the clock was ahead, even once its time has come."""
     kept: list[Entry] = []
     for entry in entries:
@@ -109,16 +115,16 @@ def _resizes(decision: PoolReport) -> bool:
 
 def _wait(reason: Reason, decisions: Sequence[PoolReport], *, cut_short: bool) -> Wait:
     """Its figures may change as it lasts, but a wait for another instance is another wait."""
-    names = _named(reason)
+    names = named_in(reason)
 
     def waits(decision: PoolReport) -> bool:
         alike = (each for each in decision.reasons if each.code == reason.code)
-        return any(not names or names & _named(each) for each in alike)
+        return any(not names or names & named_in(each) for each in alike)
 
     run = list(takewhile(waits, reversed(decisions)))
     return Wait(reason=reason, since=run[-1].at, or_earlier=cut_short and run[-1] is decisions[0])
 
 
-def _named(reason: Reason) -> set[str]:
+def named_in(reason: Reason) -> set[str]:
     """Before format 7, only the text named them."""
     return set(reason.instances or _INSTANCE_NAME.findall(reason.text))

@@ -5,16 +5,27 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from fleetwarden.config.error_text import did_you_mean, first_few, quoted
+from fleetwarden.config.times import check_has_come
 from fleetwarden.decide.pool.request_text import describe_pauses, describe_term
 from fleetwarden.engine.engine import Engine
+from fleetwarden.engine.queries.requests import fleet_requests, pool_requests
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.cost import FleetCost
 from fleetwarden.model.open_drains import OpenDrains
 from fleetwarden.model.policy import Policy
 from fleetwarden.model.reason import Reason
-from fleetwarden.model.report import FleetStatus, PoolSummary
+from fleetwarden.model.report import FleetStatus, PoolSummary, StandingRequest
+from fleetwarden.model.series import Moment
 from fleetwarden.model.state import ConfigState, FleetState, PoolState
-from fleetwarden.model.units import HOUR, MINUTE, MOST_SKEW, is_ahead, show_duration, show_time
+from fleetwarden.model.units import (
+    HOUR,
+    MINUTE,
+    MOST_SKEW,
+    floor_time,
+    is_ahead,
+    show_duration,
+    show_time,
+)
 from fleetwarden.store.backend import Damaged, StoreError
 from fleetwarden.store.documents import Document, V
 
@@ -38,7 +49,7 @@ async def read_status(engine: Engine, pool: str | None, entries: int) -> FleetSt
     async def read(policy: Policy) -> PoolSummary:
         try:
             async with slots:
-                return status_of(await store.pool(policy.resource).read(), now)
+                return status_of(policy, await store.pool(policy.resource).read(), now)
         except StoreError as error:
             return PoolSummary(notes=(Reason(code="error", text=str(error), alert=True),))
 
@@ -48,13 +59,37 @@ async def read_status(engine: Engine, pool: str | None, entries: int) -> FleetSt
         last = summaries[pool].last
         until = max(now, last.at if last else now) + MOST_SKEW
         journal = await store.journal.recent(pools[pool].resource, entries, until)
+    notes, requests = await read_fleet(engine)
+    last_pass = max((each.last.at for each in summaries.values() if each.last), default=None)
     return FleetStatus(
         at=now,
-        notes=tuple(await fleet_notes(engine)),
+        notes=tuple(notes),
         pools=summaries,
         journal=tuple(journal),
         cost=None if pool else await _fleet_cost(engine, summaries),
+        last_pass=last_pass,
+        stopped=_stopped(summaries, last_pass, now),
+        requests=requests,
     )
+
+
+def _stopped(
+    pools: Mapping[str, PoolSummary], last_pass: datetime | None, now: datetime
+) -> Reason | None:
+    late = [n for each in pools.values() for n in each.notes if n.code in ("no_pass", "overdue")]
+    if not late or (last_pass and now - last_pass <= OVERDUE_AFTER):
+        return None
+    if len(pools) == 1:  # Others may be getting their passes.
+        return late[0].but(alert=True)
+    if last_pass is None:
+        text = "no pass has been recorded: the app has never run, or it writes to another store"
+        return Reason(code="no_pass", text=text, alert=True)
+    text = (
+        f"no pool has had a pass for {show_duration(floor_time(now) - floor_time(last_pass))}, "
+        f"since {show_time(last_pass)}; is the app running? Until it is, nothing is scaled or "
+        "repaired, and all figures are from then"
+    )
+    return Reason(code="overdue", text=text, alert=True)
 
 
 async def _fleet_cost(engine: Engine, pools: Mapping[str, PoolSummary]) -> FleetCost:
@@ -78,7 +113,8 @@ async def find_pool(engine: Engine, name: str) -> Policy:
     return pools[name]
 
 
-async def fleet_notes(engine: Engine) -> list[Reason]:
+async def read_fleet(engine: Engine) -> tuple[list[Reason], tuple[StandingRequest, ...]]:
+    """What concerns every pool."""
     store, now = engine.context.store, engine.context.clock()
     notes = []
 
@@ -100,10 +136,10 @@ async def fleet_notes(engine: Engine) -> list[Reason]:
         problems = (f"{each.pool}: {each.problem}" for each in drains if each.problem)
         notes += (Reason(code="drain_left", text=text, alert=True) for text in problems)
     overrides = (await read(store.fleet, FleetState())).overrides
-    return notes + describe_pauses(overrides, "every pool", now)
+    return notes + describe_pauses(overrides, "every pool", now), fleet_requests(overrides, now)
 
 
-def status_of(state: PoolState, now: datetime) -> PoolSummary:
+def status_of(policy: Policy, state: PoolState, now: datetime) -> PoolSummary:
     notes = [
         Reason(code="protected", text=f"instance {key} is protected{describe_term(protection)}")
         for key, protection in state.overrides.protected.items()
@@ -120,10 +156,24 @@ def status_of(state: PoolState, now: datetime) -> PoolSummary:
     elif is_ahead(state.last.at, now):
         text = "the last pass is dated in the future: its clock was ahead, or this one is behind"
         notes.append(Reason(code="clock_ahead", text=text))
-    would_run = state.shadow.size if state.shadow else None
-    return PoolSummary(last=state.last, notes=tuple(notes), would_run=would_run)
+    moment = state.series[-1] if state.series else Moment(0)
+    return PoolSummary(
+        last=state.last,
+        notes=tuple(notes),
+        would_run=state.shadow.size if state.shadow else None,
+        demand=moment.demand,
+        saturated=moment.pegged,
+        requests=pool_requests(policy, state, now),
+    )
 
 
 def present(state: PoolState, now: datetime) -> datetime:
     """The clock of whoever made the last pass may be ahead of ours."""
     return max(now, state.last.at) if state.last else now
+
+
+def time_asked(at: datetime | None, flag: str, state: PoolState, now: datetime) -> datetime:
+    """By default the present."""
+    if at:
+        check_has_come(at, flag, present(state, now))
+    return at or present(state, now)
