@@ -6,7 +6,7 @@ from fleetwarden.sim import Response
 from tests.rig import MINUTE, START
 from tests.soak import rollout_rules
 from tests.soak.endpoints import Webhook
-from tests.soak.record import IN_FLIGHT, Record, is_mass_failure, is_sound, is_well
+from tests.soak.record import IN_FLIGHT, Record, is_mass_failure, is_sound, is_uneven, is_well
 from tests.soak.rules import RULES, Write
 from tests.soak.service import Service
 from tests.soak.troubles import HELD_BACK_SECONDS
@@ -132,8 +132,7 @@ class Checker:
         if misplaced := pool.misplaced(self._webhook.open(pool)):
             return misplaced
         zones = Counter(each.zone for each in members if is_well(each))
-        to_even_out = self.of(pool).zones_to_even_out()
-        is_thin = any(zones[z] + 1 < max(zones.values()) for z in to_even_out) and not pool.lowers
+        is_thin = is_uneven(now.members, self.of(pool).zones_to_even_out()) and not pool.lowers
         has_room = sum(not each.parked for each in members) < pool.most + pool.surge
         is_thin = is_thin and has_room
         return is_thin and f"has not rebalanced: its zones have {dict(zones)}"

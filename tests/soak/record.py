@@ -1,5 +1,6 @@
 """One pool's true past, as the checker remembers it."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -13,6 +14,7 @@ IN_FLIGHT = 2 * MINUTE
 """From a read to the write that rests on it, at worst. No rule can hold against a newer change."""
 LONGEST_BOOT = 20 * MINUTE
 """A schedule is taken on one learned boot time ahead, which stalled operations lengthen."""
+MOVED_WITHIN = 30 * MINUTE
 ON_TRIAL_FOR = 3 * MINUTE
 """From a new instance's coming up unhealthy until that can be held against it."""
 IN_GRACE_FOR = 4 * MINUTE
@@ -186,6 +188,13 @@ class Record:
         zones = self.pool.vms.options.zones if any(outdated) else ()
         return {*zones, self.failed_zone} - {None}
 
+    @property
+    def may_even_out(self):
+        """A move takes a boot and a drain, so the zones may have been uneven a while ago."""
+        zones = self.unsettled_zones()
+        recent = self.last(MOVED_WITHIN) if zones else ()
+        return bool(self.failed_zone) or any(is_uneven(each.members, zones) for each in recent)
+
     def zones_to_even_out(self):
         """Azure counts deallocated and sick VMs in placing a new one, and we cannot choose."""
         since = takewhile(lambda m: not any(map(_is_due, m.members.values())), self.moments[::-1])
@@ -226,6 +235,11 @@ class Record:
 
     def binds(self, term):
         return bool(term) and term[0] + IN_FLIGHT < self.pool.azure.now < term[1] - MINUTE / 2
+
+
+def is_uneven(members, among):
+    zones = Counter(each.zone for each in members.values() if is_well(each))
+    return any(zones[zone] + 1 < max(zones.values(), default=0) for zone in among)
 
 
 def _is_due(member):

@@ -63,7 +63,7 @@ def calendar(write):
         return "it repaired in a freeze"
     if write.repairs or not set(write.well) & set(unannounced):
         return None
-    may_recycle = not pool.holds("recycle") and (record.unsettled_zones() or not write.scales_in)
+    may_recycle = not pool.holds("recycle") and (record.may_even_out or not write.scales_in)
     if pool.holds("scale_in") and not may_recycle:
         return "it took a healthy VM in a freeze"
     return pool.holds("recycle") and _relies_on_new_ones(write) and "it recycled out of its time"

@@ -165,7 +165,7 @@ class Write:
             + max(each.hidden + each.unfilled for each in self.past)
             + max(map(pool.moves, [self.before, *self.past]))
             + bool(pool.stray)  # No read says whether the capacity counts it.
-            + budget * bool(record.unsettled_zones() and not pool.vms.failed_zones)
+            + budget * (record.may_even_out and not pool.vms.failed_zones)
         )
 
     def most_wanted(self, moments):

@@ -13,6 +13,8 @@ from fleetwarden.store import series
 from fleetwarden.store.backend import StoreError
 from fleetwarden.store.documents import Store
 
+_GIVE_A_READING = "at_maximum", "flapping"
+"""Waits whose figure changes with the load on most passes."""
 _SIZE_OR_TIME = re.compile(r"\d\d:\d\d(?= UTC)|(?<!\S)\d+(?=[ ;,]|$)")
 
 log = logging.getLogger(__name__)
@@ -76,7 +78,7 @@ def _fingerprint(report: PoolReport) -> object:
 
 def _terms(reason: Reason) -> object:
     """What `explain` would get wrong if it showed an earlier pass's: a wait's sizes and times."""
-    if reason.code not in WAITS:
+    if reason.code not in WAITS or reason.code in _GIVE_A_READING:
         return reason.instances
     return reason.instances, tuple(_SIZE_OR_TIME.findall(reason.text))
 

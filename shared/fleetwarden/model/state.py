@@ -93,6 +93,10 @@ class Requests(Value):
     pause: Override | None = None
     repair_pause: Override | None = None
 
+    def hold(self, now: datetime) -> bool:
+        each = self.size_at(now), self.pause, self.repair_pause
+        return any(override and override.holds(now) for override in each)
+
     def size_at(self, now: datetime) -> SizeOverride | None:
         layers = (self.size, self.size.resumes) if self.size else ()
         return next((each for each in layers if each and each.holds(now)), None)

@@ -97,6 +97,14 @@ async def test_names_are_limited_and_one_that_stands_can_still_be_changed(rig):
     assert (await rig.ask("pause", None, name=7)).status == "accepted"
 
 
+async def test_pauses_of_every_pool_that_have_ended_take_no_room(rig):
+    rig.add(2)
+    for number in range(MAX_NAMES):
+        await rig.ask("pause", None, name=number, ttl="1m")
+    await rig.run(2)
+    assert (await rig.ask("pause", None, name="incident")).status == "accepted"
+
+
 @pytest.mark.parametrize(
     "fields",
     [

@@ -54,7 +54,7 @@ async def test_a_lost_step_after_a_good_trial_does_not_end_repair(rig):
 async def test_a_trial_that_took_effect_and_failed_is_not_made_again(rig):
     await fail_all(rig, cure=None)
     rig.azure.inject(Fault("POST", "/restart", drop=True, applied=True))
-    assert says((await rig.run(24))[-1], "until the instance that was tried is healthy")
+    assert says((await rig.run(24))[-1], "no trial has worked")
     assert len(restarted(rig)) == 1
 
 

@@ -71,8 +71,10 @@ def _out_of_balance(pool: PoolStatus) -> dict[str, str]:
     last_added = {i.zone for i in members if i.created and i.created > lately}
     if newest > since and not last_added & thin:
         return {}  # Azure still places them elsewhere, so moving more would not help.
-    movable = [i.instance for i in pool.healthy if not (i.protected or i.instance.zone in thin)]
-    return {each.uid: why for each in choose(ScaleInRule.OLDEST, movable, members, lacking)}
+    full = {zone for zone in counts.keys() - thin if counts[zone] > counts[emptiest] + 1}
+    movable = [i.instance for i in pool.healthy if i.instance.zone in full and not i.protected]
+    count = lacking if newest > since else min(1, lacking)  # One first, to see where it lands.
+    return {each.uid: why for each in choose(ScaleInRule.OLDEST, movable, members, count)}
 
 
 def own_reason(pool: PoolStatus, each: InstanceStatus) -> str | None:

@@ -79,7 +79,8 @@ def _to_retire(pool: PoolStatus, fit: list[InstanceStatus], *, may_begin: bool) 
             ]
             chosen += choose(ScaleInRule.OLDEST, group, staying, count - len(chosen))
             staying = [each for each in staying if each not in chosen]
-        chosen = _emptying_no_zone(chosen, in_zone)
+        # Each canary needs one to stand aside, or it would pass for a surplus.
+        chosen = chosen if terms.is_unproved else _emptying_no_zone(chosen, in_zone)
     return [each.uid for each in chosen[:count]]
 
 

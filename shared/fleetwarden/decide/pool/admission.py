@@ -72,6 +72,8 @@ def admit(
     if newest > sent:
         detail = f"a newer request, of {show_time(newest)}, takes precedence"
         return Admission(overrides, Verdict.SUPERSEDED, detail)
+    if len(overrides.named) >= MAX_NAMES:  # No pass ends those that are for the whole fleet.
+        overrides = overrides.but(named={n: r for n, r in overrides.named.items() if r.hold(now)})
     if full := _why_full(overrides, request):
         return Admission(overrides, Verdict.REJECTED, full)
     latest = overrides.latest | {subject: max(sent, overrides.latest.get(subject, sent))}

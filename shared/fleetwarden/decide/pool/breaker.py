@@ -131,7 +131,7 @@ _HELD = "repair and scale-in are held"
 _PLANS = {
     State.HOLDING: _HELD + ", with no trial before {trial_at}",
     State.TRIAL: f"{_HELD}, but for a trial on one instance as soon as one may be repaired",
-    State.VERIFYING: f"{_HELD} until the instance that was tried is healthy",
+    State.VERIFYING: f"{_HELD} while no trial has worked",
     State.TRUSTED: "a trial worked, so repair goes on",
     State.TRIAL_FAILED: f"{_HELD}, as no trial has worked",
 }
