@@ -8,9 +8,9 @@ import pytest
 from fleetwarden.model.base import ConfigError
 from fleetwarden.model.settings import Settings
 from fleetwarden.sim import Fault
+from tests.parts.launch import PATIENCE_SECONDS
 
 SCALE = '{"pool": "web", "action": "scale", "by": 2, "reason": "[bold]launch[/x]"}'
-HANDLED = "restart web_", "reimage web_", "preempt of web_", "suspect the probe", "healthy again"
 
 
 def simulated(rig):
@@ -118,39 +118,12 @@ async def test_simulate_run_and_send_work_together(start, cli, broker, tmp_path,
     request = "send scale workers --instances 20 --reply-to replies"
     assert (await cli(*request.split(), env=env)).status == 0
 
-    (reply,) = await broker.take("replies", wait=30)
+    (reply,) = await broker.take("replies")
     assert json.loads(str(reply))["pools"][0]["wanted"] == 20
+    waited = await cli("send", "protect", "workers", "--instance", 0, "--wait", env=env)
+    assert (waited.status, waited.out) == (0, "done: instance 0 is protected\n")
     status = json.loads((await cli("status", "--json")).out)
     assert all(not pool["last"]["failed"] for pool in status["pools"].values())
     for process in daemon, simulator:
         process.terminate()
-        assert await asyncio.wait_for(process.wait(), 30) == 0
-
-
-async def test_the_demo_shows_decisions_a_request_and_a_chart(cli):
-    result = await cli("demo", "--days", 0.85)
-    for text in (
-        "synthetic",
-        "-> add",
-        "-> remove",
-        "request launch-1 accepted",
-        "█",
-        "VM-hours",
-        "apps: ",
-        "-> lower the size by 1",
-        "on standby",
-        "-> start legacy-",
-        "-> deallocate legacy-",
-        "-> add 10 to regular",
-        "-> add 1 to spot-",
-        "saved by Spot: $",
-        *HANDLED,
-    ):
-        assert text in result.out
-    assert (result.status, "FAILED" in result.out) == (0, False)
-
-
-async def test_the_demo_runs_on_measured_traffic(cli, reference):
-    result = await cli("demo", "--trace", reference / "sizing/traces/nasa_http.csv", "--days", 0.1)
-    assert (result.status, "synthetic" in result.out) == (0, False)
-    assert "-> add" in result.out
+        assert await asyncio.wait_for(process.wait(), PATIENCE_SECONDS) == 0

@@ -1,4 +1,4 @@
-"""The command line. Exit stored: 0 done, 1 some pool or message failed, 2 bad usage or config."""
+"""The command line. Exit status: 0 done, 1 a pool, message or wait failed, 2 bad input."""
 
 import sys
 from importlib.metadata import version
@@ -16,6 +16,7 @@ COMMANDS = {
     "doctor": "doctor:doctor",
     "selftest": "selftest:selftest",
     "validate": "validate:validate",
+    "diff": "diff:diff",
     "plan": "passes:plan",
     "run": "passes:run",
     "status": "stored:status",
@@ -23,6 +24,7 @@ COMMANDS = {
     "replay": "stored:replay",
     "serve": "stored:serve",
     "send": "send:send",
+    "wait": "wait:wait",
     "test-notification": "send:send_test",
     "backtest": "backtest.command:backtest",
     "simulate": "simulate:simulate",

@@ -85,7 +85,7 @@ async def _keep_running(settings: Settings) -> None:
         requests = (
             f"requests from {settings.requests_queue}"
             if settings.bus_host
-            else f"no requests, as {BUS} is not set"
+            else f"no requests from a queue, as {BUS} is not set"
         )
         log.info("keeping %d pools, and taking %s", len(fleet.pools), requests)
         async with asyncio.TaskGroup() as tasks:

@@ -4,22 +4,32 @@ import asyncio
 import json
 import logging
 import os
+import sys
 import uuid
+from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
-from fleetwarden.cli import common
+from fleetwarden.cli import common, wait
 from fleetwarden.cloud.network import Network
 from fleetwarden.cloud.webhook import Webhook
 from fleetwarden.config import request_body
 from fleetwarden.config.text import read_file
-from fleetwarden.engine import wall_clock
+from fleetwarden.engine import open_engine, wall_clock
+from fleetwarden.engine.queries.waiting.request import RequestWatch
 from fleetwarden.engine.wiring import send_request
 from fleetwarden.model.base import ConfigError
+from fleetwarden.model.envelope import Envelope
 from fleetwarden.model.notification import Notification
+from fleetwarden.model.report import RequestReport
+from fleetwarden.model.request import Request, Verdict
 from fleetwarden.model.settings import Settings
+from fleetwarden.model.waiting import WaitResult
+from fleetwarden.report import terminal
+from fleetwarden.store.backend import StoreError
 
 
 def send(
@@ -41,8 +51,23 @@ def send(
     request_id: Annotated[str | None, typer.Option("--id", help="The same id acts once.")] = None,
     file: Annotated[Path | None, typer.Option(help="Take the request from this file.")] = None,
     only_print: Annotated[bool, typer.Option("--print", help="Print it; send nothing.")] = False,
+    waits: Annotated[
+        bool, typer.Option("--wait", help="Wait for its whole effect, and fail if it has none.")
+    ] = False,
+    timeout: wait.Timeout = None,
+    config: common.Config = None,
+    state: common.State = None,
+    endpoint: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The simulator. With no queue set, it is handled here."),
+    ] = None,
+    as_json: common.AsJson = False,
 ) -> None:
     """Send a request to the queue. For example: send scale web --instances 12 --ttl 2h"""
+    if waits and only_print:
+        raise ConfigError("give --wait or --print, not both")
+    if not waits and (timeout is not None or as_json):
+        raise ConfigError("--timeout and --json go with --wait")
     flags = {
         "pool": pool,
         "action": action,
@@ -67,10 +92,56 @@ def send(
     if only_print:
         print(json.dumps(fields))
         return
-    settings = Settings.load(os.environ)
+    if waits and not isinstance(fields["id"], str):  # Its outcome is found by its id.
+        fields["id"] = request.id or str(uuid.uuid4())
+        request = request.but(id=fields["id"])
+    settings = Settings.load(os.environ, config=config, state=state, endpoint=endpoint)
+    delivery = _Delivery(settings, request, json.dumps(fields).encode(), endpoint is not None)
+    if waits:
+        longest = wait.parse_timeout(timeout)
+        common.start_logging(logging.CRITICAL)
+        wait.finish(asyncio.run(delivery.send_and_wait(longest)), longest, as_json)
     common.start_logging(logging.ERROR)
-    asyncio.run(send_request(settings, json.dumps(fields).encode()))
-    print(f"sent request {request.id} to {settings.requests_queue}")
+    outcome = asyncio.run(delivery.send(sys.stdout))
+    raise typer.Exit(1 if outcome and outcome.status is Verdict.REJECTED else 0)
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    settings: Settings
+    request: Request
+    body: bytes
+    on_the_simulator: bool
+
+    async def send(self, output: TextIO) -> RequestReport | None:
+        """Gives the outcome, if it was handled here."""
+        settings = self.settings
+        if settings.bus_host or not self.on_the_simulator:
+            await send_request(settings, self.body)
+            print(f"sent request {self.request.id} to {settings.requests_queue}", file=output)
+            return None
+        common.check_state(settings.state)
+        async with open_engine(settings) as engine:
+            await engine.source.current()  # With no queue, it could not be put off for this.
+            outcome = await engine.handle(Envelope(self.body))
+        assert outcome is not None
+        print(terminal.request(outcome).plain, file=output)
+        return outcome
+
+    async def send_and_wait(self, longest: timedelta) -> WaitResult:
+        common.check_state(self.settings.state)
+        async with open_engine(self.settings, acts=False, keeps_last_good=True) as engine:
+            try:
+                fleet = await engine.source.current(remember=False)
+                watch = RequestWatch(
+                    engine, fleet, self.request, wait.describe_state(self.settings)
+                )
+                await watch.before_sending()
+            except (ConfigError, StoreError) as error:
+                needs = "--wait reads the app's fleet.yaml (--config) and state (--state)"
+                raise type(error)(f"not sent, as {needs}: {error}") from None
+            await self.send(sys.stderr)
+            return await wait.keep_looking(watch.look, longest)
 
 
 def send_test() -> None:

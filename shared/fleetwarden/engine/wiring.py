@@ -92,8 +92,8 @@ async def open_engine(
 async def send_request(settings: Settings, body: bytes) -> None:
     if not settings.bus_host:
         raise ConfigError(
-            f"no queue to send to: set {BUS}__fullyQualifiedNamespace, or use --print and hand "
-            "the request to `run --once --message`"
+            f"no queue to send to: set {BUS}__fullyQualifiedNamespace; or, to try it on the "
+            "simulator, add --endpoint"
         )
     async with AsyncExitStack() as stack:
         identity = make_identity(settings)
