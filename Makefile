@@ -9,8 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test soak parts lint package-check packages requirements infra-check live
 
+# Add DETAILS=1 for every change, and all five kinds of pool.
 demo: $(VENV)/runtime.stamp
-	$(BIN)/fleetwarden demo
+	$(BIN)/fleetwarden demo $(if $(DETAILS),--details)
 
 test: $(VENV)/dev.stamp parts
 	$(BIN)/pytest -n auto --dist worksteal

@@ -9,10 +9,12 @@ from zipfile import ZipFile
 
 ROOT = Path(__file__).resolve().parents[2]
 APP_FOLDERS = {"shared", "functions"}
+TWO_SCREENS = 66
+"""In lines, at the 80 columns of a pipe."""
 
 
 def run_quietly(*command, cwd):
-    run(command, cwd=cwd, check=True, capture_output=True, text=True)
+    return run(command, cwd=cwd, check=True, capture_output=True, text=True).stdout
 
 
 def build_wheel(folder):
@@ -49,7 +51,9 @@ def check(folder):
     # The same code need not live through the whole day twice.
     second = ["--days", "0.01"] if contents(from_git) == contents(from_wheel) else []
     for venv, flags in (from_git, []), (from_wheel, second):
-        run_quietly(venv / "bin/fleetwarden", "demo", *flags, cwd=folder)
+        lines = run_quietly(venv / "bin/fleetwarden", "demo", *flags, cwd=folder).splitlines()
+        if len(lines) > TWO_SCREENS:
+            sys.exit(f"the demo prints {len(lines)} lines, and is to fit in {TWO_SCREENS}")
         print("installed from", venv.name, "it runs: fleetwarden demo", *flags)
 
 

@@ -90,7 +90,7 @@ async def run(traffic: Traffic, folder: Path, printer: DemoPrinter) -> None:
                 printer.measured(
                     azure.now, traffic.busy_vms(azure.now), len(web.serving), len(web.vms)
                 )
-    printer.end(traffic.label)
+    printer.end()
 
 
 async def _hang(web: ScaleSet, engine: Engine, printer: DemoPrinter) -> None:

@@ -1,4 +1,4 @@
-"""The demo's second part: one pool of each kind, under one fleet.yaml, through a morning."""
+"""For `demo --details`: one pool of each kind, under one fleet.yaml, through a morning."""
 
 import json
 from collections.abc import Iterable

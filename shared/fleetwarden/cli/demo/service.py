@@ -1,4 +1,4 @@
-"""The demo's third part: a service loses its Spot VMs, falls back to regular ones, and returns."""
+"""The demo's last part: a service loses its Spot VMs, falls back to regular ones, and returns."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -33,11 +33,12 @@ async def run(folder: Path, minutes: int, printer: ServicePrinter) -> None:
     spot = [azure.add_scale_set(f"{SETS}/shop-spot-{z}", 5, zones=[z], spot="Delete") for z in "12"]
     regular = azure.add_scale_set(f"{SETS}/shop-regular", 2)
     azure.share_load([*spot, regular], demand=BUSY_VMS)
-    printer.begin()
+    minutes = min(minutes, MINUTES)
+    printer.begin(minutes * MINUTE)
     async with serve(azure) as endpoint:
         settings = Settings(str(config), str(folder / "service"), endpoint=endpoint)
         async with open_engine(settings, clock=lambda: azure.now) as engine:
-            for minute in range(min(minutes, MINUTES)):
+            for minute in range(minutes):
                 azure.advance_to(START + minute * MINUTE)
                 if minute == WAVE_AFTER:
                     lost = sum(len(each.set_room(0)) for each in spot)
