@@ -8,7 +8,7 @@ from tests.rig import MINUTE, START
 from tests.soak import outages
 from tests.soak.pools import ScaleSet
 from tests.soak.record import IN_FLIGHT, is_well
-from tests.soak.shop import Shop
+from tests.soak.shop import Shop, unfilled
 from tests.soak.workers import MOST_SKEW
 
 WORK = "recycle", "maintenance", "scale_in", "repair"
@@ -94,8 +94,11 @@ class Rolling:
         members = self.members().values()
         room = self.most + self.surge - sum(not each.parked for each in members)
         left = sum(is_well(each) and each.outdated for each in members)
-        is_stuck = room < self.canary and "rollout_stalled" in alerts
+        is_stuck = room < self.room_to_go_on() and "rollout_stalled" in alerts
         return (left and not is_stuck and f"has {left} outdated") or super().misplaced(alerts)
+
+    def room_to_go_on(self):
+        return self.canary
 
     def steps_in(self, run, alerts):
         """The image is good by now, so other faults must have stopped it."""
@@ -112,7 +115,10 @@ class RollingSet(Rolling, ScaleSet):
 
 
 class RollingShop(Rolling, Shop):
-    pass
+    def room_to_go_on(self):
+        """A member's growth asks for all of its unfilled capacity."""
+        behind = (s for s in self.sets if any(self.member(vm).outdated for vm in s.serving))
+        return max(self.canary, min(map(unfilled, behind), default=0))
 
 
 for _kind, _usual in (RollingSet, ScaleSet), (RollingShop, Shop):

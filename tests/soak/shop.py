@@ -57,7 +57,7 @@ def _past_size(size, at):
     return size * (at > START - 26 * 60 * MINUTE)
 
 
-def _unfilled(scale_set):
+def unfilled(scale_set):
     """The capacity is never lowered, so any growth asks for all of these."""
     return scale_set.capacity - len(scale_set.vms)
 
@@ -135,7 +135,7 @@ class Shop(ScaleSet):
         is_wrong = regular < self.regular or (regular > self.regular and not may_hedge)
         room = self.most + self.surge - sum(not each.parked for each in self.members().values())
         takers = self.spot if regular > self.regular else self.sets[-1:]
-        needs_a_person = all(_unfilled(each) > room for each in takers)
+        needs_a_person = all(unfilled(each) > room for each in takers)
         can_move = room > 0 and not (needs_a_person and "pinned_at_maximum" in alerts)
         return (
             is_wrong and can_move and f"has {regular} on regular VMs, for a floor of {self.regular}"
@@ -153,7 +153,7 @@ class Shop(ScaleSet):
         lately = {
             call.path.lower() for call in azure.writes if azure.now - call.at <= SETTLES_WITHIN
         }
-        unsettled = sum(max(0, _unfilled(each)) for each in self.sets if each.id.lower() in lately)
+        unsettled = sum(max(0, unfilled(each)) for each in self.sets if each.id.lower() in lately)
 
         def fits(scale_set):
             spot = scale_set.options.spot
@@ -161,7 +161,7 @@ class Shop(ScaleSet):
             used = sum(len(each.vms) * each.options.cores for each in alike)
             quota = quotas.spot if spot and quotas.spot is not None else azure.core_quota
             rooms = [self.most - sum(not each.parked for each in members) - unsettled]
-            if _unfilled(scale_set) > rooms[0]:
+            if unfilled(scale_set) > rooms[0]:
                 return 0
             if quota is not None:
                 rooms.append((quota - used) // scale_set.options.cores)
