@@ -1,4 +1,4 @@
-# For `azd up`. docs/azd.md has the steps, and infra/bicep/main.bicepparam the inputs.
+# For `azd up`. docs/reference/deployment.md has the steps, and infra/bicep/main.bicepparam the inputs.
 name: fleetwarden
 
 infra:
@@ -28,7 +28,7 @@ hooks:
   predown:
     posix:
       shell: sh
-      run: echo "azd down would delete your pools' resource groups too. See docs/azd.md." >&2; exit 1
+      run: echo "azd down would delete your pools' resource groups too. See docs/guides/go-back.md." >&2; exit 1
     windows:
       shell: pwsh
-      run: throw "azd down would delete your pools' resource groups too. See docs/azd.md."
+      run: throw "azd down would delete your pools' resource groups too. See docs/guides/go-back.md."

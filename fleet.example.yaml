@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=docs/schemas/fleet.schema.json
-# Copy this to fleet.yaml. docs/configuration.md describes every key.
+# Copy this to fleet.yaml. docs/reference/fleet-yaml.md describes every key.
 
 defaults:
   mode: active        # start real pools in observe mode, the default, which changes nothing

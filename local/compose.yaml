@@ -1,4 +1,4 @@
-# Microsoft's Service Bus emulator, with fleetwarden's queues. See docs/local.md.
+# Microsoft's Service Bus emulator, with fleetwarden's queues. See docs/development/testing.md.
 name: fleetwarden
 services:
   bus:

@@ -247,7 +247,7 @@ def test_no_example_takes_the_size_back():
 
 def test_the_docs_name_every_variable_and_output():
     source = "".join(path.read_text() for path in ROOT.glob("infra/*.tf"))
-    docs = (ROOT / "docs/terraform.md").read_text()
+    docs = (ROOT / "docs/reference/deployment.md").read_text()
     names = re.findall(r'(?m)^(?:variable|output) "(\w+)"', source)
     assert names
     assert [name for name in names if f"`{name}`" not in docs] == []

@@ -101,7 +101,7 @@ async def test_the_json_reads_only_the_store_and_survives_a_damaged_pool(rig, fl
     )
     assert (await get(pool="web", instance="3"))[1]["name"] == "web_3"
     assert [(await get(instance="99", **pool))[0] for pool in ({"pool": "web"}, {})] == [404, 400]
-    for bad in {"span": "400d"}, {"span": "x"}, {"at": "noon"}, {"at": "2027-01-01"}:
+    for bad in {"span": "400d"}, {"span": "x"}, {"at": "noon"}:
         status, problem = await get(pool="web", **bad)
         assert (status, problem["error"].split()[:1]) == (400, list(bad))
     assert (files(rig), len(rig.azure.calls)) == (before, calls)

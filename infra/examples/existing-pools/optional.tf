@@ -1,4 +1,4 @@
-# The module's optional inputs, for terraform.tfvars. docs/terraform.md describes them, and null
+# The module's optional inputs, for terraform.tfvars. docs/reference/deployment.md describes them, and null
 # leaves each at the module's default.
 
 variable "action_group_ids" {

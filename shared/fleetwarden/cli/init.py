@@ -23,7 +23,7 @@ _SUBSCRIPTION = r"(?:/?subscriptions/)?([a-z0-9-]+)/?"
 _GROUP = r"(?:/?subscriptions/[^/]+/resourcegroups/)?([\w.()-]*[\w()-])/?"
 _ORGANIZATION = r"(?:https://(?:dev\.azure\.com/)?)?([a-z0-9][a-z0-9-]*)(?:\.visualstudio\.com)?/?"
 _NO_DEVOPS = "Azure DevOps pools were not looked for: add --organization NAME"
-_NO_PLAIN_VMS = "VMs in no availability set are not looked for: docs/pools.md says how to add them"
+_NO_PLAIN_VMS = "VMs in no availability set are not looked for: see docs/reference/kinds-of-pool.md"
 
 
 def init(

@@ -1,4 +1,4 @@
-"""Adds each pass to a pool's running cost. docs/cost.md gives the baselines.
+"""Adds each pass to a pool's running cost. docs/reference/status-page.md gives the baselines.
 
 Each pass gives an hourly rate. The time between two passes is counted at the mean of their rates,
 so it does not matter how often they come.

@@ -96,5 +96,5 @@ class DrainPolicy(Value):
     """May hold {ip}, {name} and {instance}. Required, unless the pool's kind drains itself."""
     timeout: Annotated[Duration, duration_between(SECOND, DAY)] = 10 * MINUTE
     on_timeout: Literal["proceed", "hold"] = "proceed"
-    """`hold` keeps asking and alerts. A sick instance is never held."""
+    """`hold` keeps asking and alerts. A sick instance is held only while it has work."""
     verify_tls: bool = True

@@ -22,7 +22,7 @@ from fleetwarden.model.units import MINUTE, show_duration
 TAGS_SHOWN = 8
 HEADING = (
     "Written by fleetwarden init. Every pool is in observe mode, in which nothing is changed. "
-    "Run fleetwarden doctor next. docs/configuration.md describes every key."
+    "Run fleetwarden doctor next. docs/reference/fleet-yaml.md describes every key."
 )
 # A restart goes first, since we also repair what Azure ignores, such as a VM that is powered off.
 _STEPS = {
@@ -152,7 +152,7 @@ def _carry_cluster_autoscaler(draft: Draft, properties: object) -> bool:
     if not find(properties, "enableAutoScaling"):
         return False
     draft.losses.append(
-        "the cluster's autoscaler profile is not carried over; see scale_in.after and docs/aks.md"
+        "the cluster's autoscaler profile is not carried over; see docs/reference/aks.md"
     )
     keys = {
         "instances": {

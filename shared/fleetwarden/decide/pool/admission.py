@@ -54,7 +54,7 @@ def admit(
     now: datetime,
 ) -> Admission:
     """`policy` is None for a request to the whole fleet."""
-    seen_as = digest(f"{request.source}\n{request_id}", 16)
+    seen_as = key_of(request, request_id)
     if seen_as in overrides.seen:
         return Admission(overrides, Verdict.DUPLICATE, "a request with this id was handled before")
     if overrides.forgotten and sent <= overrides.forgotten:
@@ -79,6 +79,11 @@ def admit(
     latest = overrides.latest | {subject: max(sent, overrides.latest.get(subject, sent))}
     overrides, detail = _apply(overrides.but(latest=latest), request, override, policy, now)
     return Admission(overrides, Verdict.ACCEPTED, detail)
+
+
+def key_of(request: Request, request_id: str) -> str:
+    """In `Overrides.seen`."""
+    return digest(f"{request.source}\n{request_id}", 16)
 
 
 def _remember(overrides: Overrides, seen_as: str, sent: datetime, now: datetime) -> Overrides:

@@ -118,6 +118,11 @@ def one_came_back(before: PoolState, snapshot: Snapshot) -> bool:
     )
 
 
+def was_listed(state: PoolState, uid: str) -> bool:
+    """On the last pass, or since the list was last whole."""
+    return _short(uid) in state.reporting
+
+
 def count_unlisted(state: PoolState, snapshot: Snapshot) -> int:
     """How many that were listed since the list was last whole are not listed now."""
     return len(state.reporting.keys() - {_short(each.uid) for each in snapshot.instances})

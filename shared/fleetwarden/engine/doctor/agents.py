@@ -44,8 +44,8 @@ def event_grid_route(facts: PoolFacts) -> Iterator[Finding]:
             severity=Severity.WARNING,
             text="a notice in Event Grid's shape came by the events queue, which VMs can send to, "
             "so it is trusted no more than an agent's",
-            fix="have Event Grid deliver to its own queue (docs/deployment.md); if it did so "
-            "before this notice came, check who sends to the events queue",
+            fix="have Event Grid deliver to its own queue (docs/reference/deployment.md); "
+            "if it did so before this notice came, check who sends to the events queue",
         )
 
 
@@ -60,7 +60,10 @@ def heartbeats(facts: PoolFacts) -> Iterator[Finding]:
     if silence.never:
         has_notices = facts.snapshot.evictable or (setup and setup.terminate_notice)
         expected = heard or (has_notices and not (setup and setup.event_grid))
-        install = "to drain on Azure's notices, install it (docs/agent.md); if it is installed, "
+        install = (
+            "to drain on Azure's notices, install it (docs/guides/install-the-agent.md); "
+            "if it is installed, "
+        )
         yield Finding(
             code="agent_unheard",
             severity=Severity.WARNING if expected else Severity.NOTE,

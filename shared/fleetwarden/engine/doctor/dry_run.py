@@ -19,7 +19,7 @@ _FIXES = {
     "health_unknown": "check the right to read addresses, and the load balancer's id",
     "mass_failure": "check the probe and what the instances depend on",
     "mismatch": "wait for the change under way, and run doctor again",
-    "no_kubernetes": "see Rights in docs/aks.md; the API server must also be in reach",
+    "no_kubernetes": "see docs/reference/rights.md; the API server must also be in reach",
     "no_such_instance": "take it out of fleet.yaml",
     "paused": "send a resume request when the pause has done its job",
     "pool_floor": "raise instances.min, and instances.max if need be, to that size",

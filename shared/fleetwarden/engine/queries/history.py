@@ -9,7 +9,7 @@ from fleetwarden.engine.queries.changes import read_changes
 from fleetwarden.engine.queries.comparison import caveats, compare
 from fleetwarden.engine.queries.explain import explain
 from fleetwarden.engine.queries.instance_list import read_instances
-from fleetwarden.engine.queries.status import find_pool, read_fleet, status_of, time_asked
+from fleetwarden.engine.queries.status import find_pool, present, read_fleet, status_of
 from fleetwarden.model.history import PoolHistory, Timeline
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.series import LONGEST_GAP_FILLED, Moment, minute_of, time_of
@@ -36,7 +36,7 @@ async def read_history(
     except StoreError as error:  # The journal still tells how it came to this.
         state = PoolState()
         notes.append(Reason(code="error", text=str(error), alert=True))
-    at = time_asked(asked, "at", state, now)
+    at = asked or present(state, now)
     if asked is None and state.last and now - state.last.at > span:
         at = state.last.at
     moments = await store.journal.series.between(policy.resource, at - span, at, state.series)

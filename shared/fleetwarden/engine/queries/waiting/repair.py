@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fleetwarden.decide.pool.health import was_listed
 from fleetwarden.decide.pool.instances import instance_key
 from fleetwarden.engine.queries.waiting.admitted import Admitted
 from fleetwarden.engine.queries.waiting.pool import Look, has_serving
@@ -92,8 +93,7 @@ def _after_the_step(pool: Look, step: Step, instance: Member) -> WaitResult:
         booting = pool.last.counts.get(Phase.BOOTING)
         found = has_serving(pool, (pool.last.wanted or 0) if booting else 0)
         return found.but(text=f"{name} is gone; {found.text}")
-    listed = (short for part in pool.parts for short in part.reporting)  # By a uid's two ends.
-    if not any(uid.startswith(each[:6]) and uid.endswith(each[-6:]) for each in listed):
+    if not any(was_listed(part, uid) for part in pool.parts):
         return WaitResult.failed("removed", f"{name} has left the pool since its {step}")
     if record.symptom:
         reasons = _about(pool, instance_key(pool.policy, name))

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
+from fleetwarden.decide.pool.admission import key_of
 from fleetwarden.engine.engine import Engine
 from fleetwarden.engine.queries.waiting.admitted import Admitted
 from fleetwarden.engine.queries.waiting.effects import effect_of
 from fleetwarden.engine.queries.waiting.pool import Look, PoolWatch
 from fleetwarden.engine.queries.waiting.repair import repair_effect
-from fleetwarden.model.base import digest
 from fleetwarden.model.policy import Fleet
 from fleetwarden.model.report import Entry, PoolReport, RequestReport
 from fleetwarden.model.request import EVERY_POOL, Mend, Request, Verdict
@@ -63,7 +63,7 @@ class RequestWatch:
 
     def _sent(self, overrides: Overrides) -> datetime | None:
         """The time that the app gave it, which for a retry is that of the first delivery."""
-        return overrides.seen.get(digest(f"{self._request.source}\n{self._request.id}", 16))
+        return overrides.seen.get(key_of(self._request, self._request.id or ""))
 
     def _refusal(self) -> WaitResult | None:
         if (outcome := self._outcome) is None:
