@@ -206,3 +206,15 @@ async def test_an_unusable_file_is_named(diff):
     result = await diff(pools(web=WEB), pools(web=WEB | {"mode": "on"}))
     assert (result.status, result.out, "old" in result.err) == (2, "", False)
     assert "the new file is unusable:\nnew.yaml:" in result.err
+
+
+async def test_going_active_points_out_what_the_pool_could_already_destroy(diff):
+    keys = {"repair": {"steps": ["reimage"]}, "recycle_outdated": True}
+    result = await diff(pools(web=WEB | keys), pools(web=ACTIVE | keys))
+    assert all(text in str(result) for text in ("destroys its OS disk", "will be replaced"))
+
+
+async def test_a_mistyped_url_is_not_shown(diff):
+    hook = {"drain": {"url": "https://hooks.invalid/S3cr3tT0k3n/{nam}"}}
+    result = str(await diff(pools(web=WEB), pools(web=WEB | hook)))
+    assert ("drain.url" in result, "S3cr3t" in result) == (True, False)

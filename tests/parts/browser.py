@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.parts.launch import give_up
+from tests.parts.launch import PATIENCE_SECONDS, give_up
 
 FLAGS = [
     "--disable-gpu",
@@ -25,6 +25,8 @@ async def browser():
     if not (program := shutil.which("chromium")):
         give_up("chromium is not on the PATH")
     async with async_playwright() as playwright:
-        chromium = await playwright.chromium.launch(executable_path=program, args=FLAGS)
+        chromium = await playwright.chromium.launch(
+            executable_path=program, args=FLAGS, timeout=1000 * PATIENCE_SECONDS
+        )
         yield chromium
         await chromium.close()

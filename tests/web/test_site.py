@@ -8,6 +8,7 @@ import pytest
 
 from fleetwarden.web.local import serve_status
 from fleetwarden.web.site import respond
+from tests.parts.launch import PATIENCE_SECONDS
 from tests.rig import MINUTE, load
 
 HOSTILE = "<img src=//x onerror=alert(1)></li>" + "W" * 80
@@ -32,6 +33,7 @@ def files(rig):
 
 async def test_in_chromium_on_a_phone(fleet, browser):
     page = await browser.new_page(viewport={"width": 360, "height": 740})
+    page.set_default_timeout(1000 * PATIENCE_SECONDS)
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))

@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails
 
 from fleetwarden.model.urls import shown
 
+_MAY_BE_SECRET = {"headers", "header_settings", "url", "probe", "prometheus"}
 _PLAINER = {
     "missing": "is required",
     "model_type": "expected keys and values",
@@ -57,7 +58,7 @@ def describe(error: ErrorDetails, known_keys: Sequence[str]) -> str:
     text = _PLAINER.get(kind) or (
         error["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
     )
-    may_be_secret = not {"headers", "header_settings"}.isdisjoint(error["loc"])
+    may_be_secret = not _MAY_BE_SECRET.isdisjoint(error["loc"])
     if kind != "missing" and isinstance(given, str | int | float) and not may_be_secret:
         text += f", not {quoted(given)}"
     if kind in ("literal_error", "enum"):

@@ -30,6 +30,11 @@ def saturated(hours: float) -> str:
 
 def no_verdict(hours: float, left_out_hours: float) -> str:
     compared, observed = show_hours(hours), show_hours(hours + left_out_hours)
+    if left_out_hours and not hours:
+        return (
+            f"no verdict, as demand was not measured in the {observed} observed; that takes a "
+            "signal that can be read, or a scale-out rule on an average for each instance"
+        )
     part = compared if compared == observed else f"{compared} of the {observed} observed"
     return (
         f"no verdict, as only {part} could be compared; it takes at least "
@@ -57,7 +62,7 @@ def verdict(comparison: Comparison) -> str:
 
 def left_out(comparison: Comparison) -> Iterator[str]:
     for minutes, lack in (
-        (comparison.no_signal_minutes, "no usable signal"),
+        (comparison.no_signal_minutes, "no measured demand"),
         (comparison.no_pass_minutes, "no pass that could read the pool"),
     ):
         if minutes:

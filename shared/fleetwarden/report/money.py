@@ -52,7 +52,7 @@ def would_save(cost: Cost) -> Iterator[str]:
     if not (found := cost.estimate):
         return
     left_out = estimate.show_hours(found.left_out_hours)
-    gaps = f"; {left_out} with no usable signal or no pass is left out" * (left_out != "0m")
+    gaps = f"; {left_out} with no measured demand or no pass is left out" * (left_out != "0m")
     if not found.enough:
         yield f"{_WOULD_SAVE}: {estimate.no_verdict(found.hours, found.left_out_hours)}{gaps}"
         return

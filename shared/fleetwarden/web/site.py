@@ -18,7 +18,7 @@ from fleetwarden.model.base import FleetwardenError, Value
 from fleetwarden.model.history import InstanceHistory, PoolHistory
 from fleetwarden.model.report import FleetStatus
 from fleetwarden.model.state import PoolState
-from fleetwarden.model.units import DAY, HOUR, Duration, duration_between
+from fleetwarden.model.units import DAY, HOUR, Duration, duration_between, floor_time
 from fleetwarden.model.urls import without_secrets
 from fleetwarden.report import status_page
 from fleetwarden.store.backend import StoreError
@@ -78,8 +78,9 @@ async def respond(engine: Engine, parameters: Mapping[str, str]) -> Reply:
         return problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
     if as_json:
         return _reply(HTTPStatus.OK, "application/json", found.model_dump_json())
+    past = at if at and floor_time(at) <= found.at else None
     # In a thread, since a pass may share this event loop.
-    page = await asyncio.to_thread(status_page.page, found, links, at)
+    page = await asyncio.to_thread(status_page.page, found, links, past)
     return _reply(HTTPStatus.OK, "text/html", page)
 
 

@@ -92,7 +92,8 @@ async def test_an_observed_pool_takes_no_size_and_no_step(rig, send):
 async def test_a_pause_stops_sizes_and_steps_and_outlasts_another_names_resume(rig, send, whose):
     rig.add(4)
     assert await (await send("pause", whose, name="holiday")).answer() == "done paused"
-    assert await (await send("scale", at_least=6)).answer() == "failed paused"
+    for size in 4, 6:
+        assert await (await send("scale", at_least=size)).answer() == "failed paused"
     assert await (await send("restart", instance="0")).answer() == "failed paused"
     resumed = await send("resume", name="incident")
     assert (await resumed.answer(), "holiday" in resumed.found.text) == ("failed overruled", True)
@@ -191,3 +192,22 @@ async def test_a_rollout_is_resumed(rig, send):
     await pool.publish("dead")
     await pool.reach("stopped", within=90)
     assert await (await send("resume", only="rollout")).answer() == "done rollout_resumed"
+
+
+@pytest.mark.parametrize(("step", "path"), [("restart", "/restart"), ("replace", "/delete")])
+async def test_a_step_that_azure_refused_until_its_ttl_ended_is_not_done(rig, send, step, path):
+    rig.add(4, policy=STEADY)
+    rig.azure.inject(Fault("POST", path, status=409, code="ScopeLocked"))
+    asked = {"instance": "1", "ttl": "6m", "id": "job"}
+    await send(step, **asked)
+    await rig.run(8)
+    assert await (await send(step, **asked)).answer() == "failed expired"
+
+
+async def test_a_replacement_is_not_done_until_another_instance_serves(rig, send):
+    web = rig.add(4, policy=STEADY)
+    await rig.once()
+    rig.azure.quotas.cores = 2
+    sent = await send("replace", instance="1")
+    assert (await sent.answer(within=8)).startswith("not_yet")
+    assert (len(web.vms), "is gone" in sent.found.text) == (3, True)

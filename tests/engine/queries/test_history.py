@@ -84,7 +84,7 @@ async def test_time_with_no_signal_or_no_pass_is_no_saving(rig, monkeypatch):
     assert "no verdict" in next(money.would_save(blind))
     assert next(money.would_save(web)) == (
         "following us would save: 5.20 in 12m compared, or 18,980.00 a month, with 0.00% of "
-        "demand above target, against 0.00% as it ran; 5m with no usable signal or no pass is "
+        "demand above target, against 0.00% as it ran; 5m with no measured demand or no pass is "
         "left out"
     )
     assert (status.cost.estimate, status.cost.no_verdict) == (web.estimate, ("blind",))

@@ -19,6 +19,7 @@ _LOSES = {
     Step.REIMAGE: "reimage a sick VM, which destroys its OS disk",
     Step.REPLACE: "replace a sick VM, which deletes it and destroys its disks",
 }
+_LOWER = {"max": "any more are removed, whatever the demand", "min": "fewer may be kept"}
 
 Found = Iterator[tuple[str, str]]
 """Codes and texts."""
@@ -40,9 +41,14 @@ def about_pool(
         found += *_state(old, new, kept), *_left(old, kept)
     if new:
         # A new pool is held against one with nothing but the required keys.
-        old = old or Policy.model_construct(resource=new.resource, instances=new.instances)
-        checks = _mode, _limits, _sizing, _repair, _recycling, _safeguards, _secrets
-        found += (each for check in checks for each in check(old, new))
+        bare = Policy.model_construct(resource=new.resource, instances=new.instances)
+        old = old or bare
+        found += *_mode(old, new), *_sizing(old, new), *_secrets(old, new)
+        # What an observed pool was allowed to destroy takes effect only when it becomes active.
+        acted = bare if (old.mode, new.mode) == ("observe", "active") else old
+        acts = *_limits(old, new), *_repair(acted, new), *_recycling(acted, new)
+        when = "once it is active, " * (new.mode == "observe")
+        found += ((code, when + text) for code, text in (*acts, *_safeguards(old, new)))
     return (Caution(code=code, text=text) for code, text in found)
 
 
@@ -78,22 +84,23 @@ def _mode(old: Policy, new: Policy) -> Found:
 
 def _limits(old: Policy, new: Policy) -> Found:
     was, now = old.instances, new.instances
-    if now.max < was.max:
-        text = f"instances.max falls from {was.max} to {now.max}"
-        yield "lower_max", f"{text}: any more are removed, whatever the demand"
-    if now.min < was.min:
-        yield "lower_min", f"instances.min falls from {was.min} to {now.min}: fewer may be kept"
+    for key, effect in _LOWER.items():
+        if (has := getattr(now, key)) < (had := getattr(was, key)):
+            yield f"lower_{key}", f"instances.{key} falls from {had} to {has}: {effect}"
     if now.regular < was.regular:
         text = f"instances.regular falls from {was.regular} to {now.regular}"
         yield "lower_regular", f"{text}: more of the service may be on Spot"
-    earlier = {each.label: each for each in old.schedules}
-    for schedule in new.schedules:
-        most, before = schedule.instances.max, earlier.get(schedule.label)
-        most = now.max if most is None else most
-        had = was.max if before is None or before.instances.max is None else before.instances.max
-        if most < had and (most, had) != (now.max, was.max):
-            text = f"during {schedule.label}, instances.max falls from {had} to {most}"
-            yield "lower_max", f"{text}: any more are removed, whatever the demand"
+    for label in dict.fromkeys(each.label for each in (*new.schedules, *old.schedules)):
+        for key, effect in _LOWER.items():
+            had, has = _limit(old, label, key), _limit(new, label, key)
+            if has < had and (had, has) != (getattr(was, key), getattr(now, key)):
+                text = f"during {label}, instances.{key} falls from {had} to {has}"
+                yield f"lower_{key}", f"{text}: {effect}"
+
+
+def _limit(policy: Policy, schedule: str, key: str) -> int:
+    own = (getattr(each.instances, key) for each in policy.schedules if each.label == schedule)
+    return int(next((each for each in own if each is not None), getattr(policy.instances, key)))
 
 
 def _sizing(old: Policy, new: Policy) -> Found:

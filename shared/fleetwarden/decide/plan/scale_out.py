@@ -61,7 +61,7 @@ def _add(pool: PoolStatus, guard: Guard, short: int, growing: Reason) -> Iterato
     count = yield from _within_limits(pool, guard.allowance(Purpose.SCALE_OUT), short)
     count = yield from _within_backoffs(pool, count)
     if count <= 0:
-        yield Reason(code="short", text=f"{short} short")
+        yield Reason(code="short", text=f"{short} more are needed, and none can be added now")
     elif (
         ledger.least_growth > min(pool.room, snapshot.limit - ledger.requested)
         and ledger.write_above

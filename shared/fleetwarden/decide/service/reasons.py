@@ -101,7 +101,7 @@ def fallback(
 ) -> Iterator[Reason]:
     if since is None or not weight:
         return
-    text = f"{weight:g} of the size has been on dearer VMs since {show_time(since)}"
+    text = f"capacity of {weight:g} has been on dearer VMs since {show_time(since)}"
     if extra := _extra_cost(weight, service, shares):
         listed = (each.snapshot.price for each in service.members.values())
         currency = next((f" {price.currency}" for price in listed if price), "")

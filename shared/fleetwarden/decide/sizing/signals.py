@@ -115,11 +115,12 @@ def answer(
     fresh = [p for p in recent if total or p.instances or p.start >= (state.shrunk or p.start)]
     busiest = max(fresh or recent, key=lambda point: load(point, counts[point].least))
     count = counts[busiest].least
-    across = "" if total else f" on {count} instances"
+    at_least = "at least " * (not total and count < counts[busiest].most)
+    across = "" if total else f" on {at_least}{count} instances"
     unit, needs = "%" * bool(signal.ceiling(policy.resource)), load(busiest, count)
     text = (
         f"{signal.label} is {round(busiest.value, 2):,.12g}{unit}{across}, which needs "
-        f"{tracking.instances(needs):,} at the target of {signal.target:,.12g}{unit} each"
+        f"{at_least}{tracking.instances(needs):,} at the target of {signal.target:,.12g}{unit} each"
     )
     # A metric at its ceiling gives only the least that is needed, so none can be spared.
     pegged = any(is_pegged(signal, point.value, policy) for point in recent)

@@ -14,7 +14,7 @@ from fleetwarden.model.history import PoolHistory, Timeline
 from fleetwarden.model.reason import Reason
 from fleetwarden.model.series import LONGEST_GAP_FILLED, Moment, minute_of, time_of
 from fleetwarden.model.state import PoolState
-from fleetwarden.model.units import DAY
+from fleetwarden.model.units import DAY, floor_time
 from fleetwarden.store.backend import StoreError
 
 ENTRIES_SHOWN = 30
@@ -36,7 +36,9 @@ async def read_history(
     except StoreError as error:  # The journal still tells how it came to this.
         state = PoolState()
         notes.append(Reason(code="error", text=str(error), alert=True))
-    at = asked or present(state, now)
+    at = present(state, now)
+    if asked and floor_time(asked) <= at:  # A time that has not come yet shows the present.
+        at = asked
     if asked is None and state.last and now - state.last.at > span:
         at = state.last.at
     moments = await store.journal.series.between(policy.resource, at - span, at, state.series)

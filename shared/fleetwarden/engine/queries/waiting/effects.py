@@ -42,17 +42,18 @@ def _scale(admitted: Admitted, request: Scale) -> WaitResult:
     ceiling = size.ceiling if size and step <= 0 else None
     if size is None or (floor is None and ceiling is None and not size.step):
         return WaitResult.failed("superseded", "the request was superseded: a later one undid it")
-    if failure := admitted.observed or _clamped(admitted, size, name, floor, ceiling):
+    held = admitted.observed or admitted.paused
+    if failure := held or _clamped(admitted, size, name, floor, ceiling):
         return failure
     if size.step:
         text = "; ".join([f"the step waits until the size of {pool.name} is sure", *pool.causes])
-        return admitted.paused or admitted.doubt or WaitResult.not_yet("size_unsure", text)
+        return admitted.doubt or WaitResult.not_yet("size_unsure", text)
     if overruled := _overruled(admitted, ceiling):
         return overruled
     found = admitted.doubt or _has_size(pool, floor, ceiling)
     if found.status == "done":
         return found
-    return admitted.paused or _not_ours(admitted) or found
+    return _not_ours(admitted) or found
 
 
 def _clamped(

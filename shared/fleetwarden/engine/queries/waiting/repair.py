@@ -13,7 +13,6 @@ from fleetwarden.model.reason import Reason
 from fleetwarden.model.repair_policy import Step
 from fleetwarden.model.report import PoolReport
 from fleetwarden.model.request import Mend
-from fleetwarden.model.snapshot import Phase
 from fleetwarden.model.waiting import WaitResult
 
 _FAILURES = "operation_failed", "operation_lost"
@@ -34,13 +33,16 @@ def repair_effect(admitted: Admitted, request: Mend, since: Sequence[PoolReport]
         if report.mode == "active" and _is(pool, key, each.id, each.name)
     ]
     asked = (each for each in taken if request.action in ("repair", _step(each[1])))
-    if (first := next(asked, None)) is None:
-        return admitted.ended or _dropped(pool, request, key, since)
+    # The state is stored before the journal.
+    reports = [*since, *filter(None, [pool.state.last])]
+    sent = (each for each in asked if not _was_refused(each[1], reports[each[0] :]))
+    if (first := next(sent, None)) is None:
+        return admitted.ended or _dropped(request, key, reports)
     place, action, instance = first
-    events = (event for report in since[place:] for event in report.events)
-    if failure := next((e for e in events if _is_failure_of(e, action)), None):
+    events = (event for report in reports[place:] for event in report.events)
+    if failure := next((e for e in events if e.code in _FAILURES and _tells_of(e, action)), None):
         return WaitResult.failed(failure.code, failure.text)
-    return admitted.doubt or _after_the_step(pool, _step(action), instance)
+    return admitted.doubt or _after_the_step(pool, _step(action), instance, since[0].wanted or 0)
 
 
 def _is(pool: Look, key: str, *names: str) -> bool:
@@ -51,8 +53,15 @@ def _step(action: Action) -> Step:
     return action.step if isinstance(action, Repair) else Step.REPLACE
 
 
-def _is_failure_of(event: Reason, action: Action) -> bool:
-    return event.code in _FAILURES and f"call to {action} " in event.text.replace(", so ", " ")
+def _tells_of(event: Reason, action: Action) -> bool:
+    return f"call to {action} " in event.text.replace(", so ", " ")
+
+
+def _was_refused(action: Action, from_its_decision: Sequence[PoolReport]) -> bool:
+    """Azure's answer is journaled after the decision, under the same time."""
+    of_that_pass = (each for each in from_its_decision if each.at == from_its_decision[0].at)
+    events = (event for report in of_that_pass for event in report.events)
+    return any(each.code == "refused" and _tells_of(each, action) for each in events)
 
 
 def _about(pool: Look, key: str) -> list[Reason]:
@@ -72,8 +81,7 @@ def _not_taken_yet(admitted: Admitted, request: Mend, key: str) -> WaitResult:
     return WaitResult.not_yet("not_begun", "; ".join([text, *causes]))
 
 
-def _dropped(pool: Look, request: Mend, key: str, since: Sequence[PoolReport]) -> WaitResult:
-    reports = filter(None, [*since, pool.state.last])  # The state is stored before the journal.
+def _dropped(request: Mend, key: str, reports: Sequence[PoolReport]) -> WaitResult:
     for event in (event for report in reports for event in report.events):
         if event.code == "no_such_instance" and f" instance {key} " in event.text:
             return WaitResult.failed(event.code, event.text)
@@ -81,7 +89,8 @@ def _dropped(pool: Look, request: Mend, key: str, since: Sequence[PoolReport]) -
     return WaitResult.failed("dropped", f"{text}; it may have been removed meanwhile")
 
 
-def _after_the_step(pool: Look, step: Step, instance: Member) -> WaitResult:
+def _after_the_step(pool: Look, step: Step, instance: Member, wanted: int) -> WaitResult:
+    """`wanted` is the pool's size when the request came."""
     uid, name = instance.uid, instance.name
     actions = (operation.action for part in pool.parts for operation in part.operations)
     if running := next((each for each in actions if instance in disrupted_by(each)), None):
@@ -90,8 +99,7 @@ def _after_the_step(pool: Look, step: Step, instance: Member) -> WaitResult:
     if record.busy_since:
         return WaitResult.not_yet("not_ready", f"Azure is still changing {name}, after its {step}")
     if step is Step.REPLACE:
-        booting = pool.last.counts.get(Phase.BOOTING)
-        found = has_serving(pool, (pool.last.wanted or 0) if booting else 0)
+        found = has_serving(pool, min(wanted, pool.last.wanted or 0))
         return found.but(text=f"{name} is gone; {found.text}")
     if not any(was_listed(part, uid) for part in pool.parts):
         return WaitResult.failed("removed", f"{name} has left the pool since its {step}")
