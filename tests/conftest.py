@@ -1,3 +1,4 @@
+import gc
 import json
 from pathlib import Path
 
@@ -21,6 +22,7 @@ pytest_plugins = [
 ]
 
 isolate()
+gc.set_threshold(50_000)  # A pass makes many short-lived values, and few cycles.
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")

@@ -83,6 +83,10 @@ def test_every_page_that_the_code_names_exists():
         *(f for top in ("shared", "infra", "local") for f in (ROOT / top).rglob("*")),
     ]
     texts = (each.read_text() for each in files if each.suffix in kinds and each.is_file())
-    named = {path for text in texts for path in re.findall(r"(?<![\w/])docs/[\w/-]+\.\w+", text)}
+    named = {
+        path
+        for text in texts
+        for path in re.findall(r"(?<![\w/])docs/[\w/.-]+\.(?:md|yaml|json)", text)
+    }
     assert "docs/runbook.md" in named
     assert [path for path in named if not (ROOT / path).exists()] == []

@@ -95,7 +95,7 @@ class Rolling:
         room = self.most + self.surge - sum(not each.parked for each in members)
         left = sum(is_well(each) and each.outdated for each in members)
         is_stuck = room < self.room_to_go_on() and "rollout_stalled" in alerts
-        return (left and not is_stuck and f"has {left} outdated") or super().misplaced(alerts)
+        return (not is_stuck and f"has {left} outdated") if left else super().misplaced(alerts)
 
     def room_to_go_on(self):
         return self.canary

@@ -13,12 +13,12 @@ from fleetwarden.decide import alerts, rollout, shortage
 from fleetwarden.decide.guard import BREAKER, MINIMUM_IF_AT_WORK, TABLE, Guard
 from fleetwarden.decide.plan import due, scale_in
 from fleetwarden.decide.pool import (
+    admission,
     backoff,
     breaker,
     calendars,
     capacity,
     instances,
-    overrides,
     scheduled_events,
     status,
     workload,
@@ -272,6 +272,12 @@ def trusting_at_once(state):
 
 
 # Each guard: the check that must catch its undoing, where, the fault or setup, and the undoing.
+def spared_at_first(state, instances, now, affected=zones.affected):
+    """The checker judges an outage only once it has lasted for a few minutes."""
+    is_new = all(now - each.since < 6 * MINUTE for each in state.zone_outages.values())
+    return affected(state, instances, now) if is_new else set()
+
+
 GUARDS = {
     "deleting by name": (
         "named",
@@ -295,7 +301,7 @@ GUARDS = {
         "converges",
         ScaleSet,
         troubles.scale_requests,
-        (overrides, "_remember", lambda orders, *_: orders),
+        (admission, "_remember", lambda orders, *_: orders),
     ),
     "doubt": (
         "doubt",
@@ -418,7 +424,7 @@ GUARDS = {
         "zone",
         RoomySet,
         during(outages.failed_zone),
-        (zones, "affected", lambda *_: set()),
+        (zones, "affected", spared_at_first),
     ),
     "rebalancing": (
         "converges",
