@@ -423,7 +423,7 @@ GUARDS = {
     "sparing a zone": (
         "zone",
         RoomySet,
-        during(outages.failed_zone),
+        during(outages.failed_zone, avoids_failed_zones=True),
         (zones, "affected", spared_at_first),
     ),
     "rebalancing": (
