@@ -257,9 +257,10 @@ def _occupied(member: Draft | PoolStatus) -> int:
     growths = [each.action for each in operations_open if isinstance(each.action, Grow)]
     refused = sum(each.has_no_host for each in member.instances)
     # Its ETag lets an unanswered growth be sent again, but late reads may yet show that it worked.
-    written = (each.capacity for each in growths if each.etag == member.snapshot.etag)
-    unseen = max(0, max(written, default=0) - ledger.requested - ledger.pending)
-    return ledger.occupied + ledger.never_created * bool(growths) + unseen - refused
+    written = max((g.capacity for g in growths if g.etag == member.snapshot.etag), default=0)
+    unseen = max(0, written - ledger.requested - ledger.pending)
+    by_reads = ledger.occupied + ledger.never_created * bool(growths) + unseen
+    return max(by_reads, written - ledger.deallocated) - refused
 
 
 def _finish_member(draft: Draft, weight: int, fleet: Overrides) -> PoolStatus:
