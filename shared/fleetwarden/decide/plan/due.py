@@ -25,7 +25,9 @@ def reasons(pool: PoolStatus) -> dict[str, str]:
 
 
 def note_recycling(pool: PoolStatus) -> PoolStatus:
-    if not any(each.record.retiring and own_reason(pool, each) for each in pool.instances):
+    """Scale-in recycles too, as it takes those that are due first, whatever their zone."""
+    going = (i for i in pool.instances if i.record.retiring or i.phase is Phase.DELETING)
+    if not any(own_reason(pool, each) for each in going):
         return pool
     return replace(pool, state=pool.state.but(recycled=pool.now))
 
