@@ -124,6 +124,7 @@ ONCE_FAILED_SERVICES = {
     "a VM goes only if the most that the load may be leaves it spare": 1787,
 }
 ONCE_FAILED_ROLLOUTS = {
+    "the regular floor stays while its model is unproved": 1664,
     "zones are evened out after scale-in took the outdated VMs": 1567,
     "a zone that is two behind the fullest is evened out": 170,
     "the dead of a replaced model are no mass failure": 196,

@@ -69,7 +69,7 @@ def decide_service(
     may_shrink = not in_doubt and policy.budget(policy.instances.max) > 0
     may_shrink &= not whole.holds.calendar.holds(Work.SCALE_IN)
     held, members = markets.holdings(service, state, may_shrink=may_shrink)
-    held = markets.within_rollout(held, members, wanted)
+    held = markets.within_rollout(held, members, wanted, policy.instances.regular)
     allocator = _allocator(service, offers, memory, sizing.bounds[1])
     shares = allocator.step(now, wanted, _demand(sizing, sized, size), held)
     placed = sum(shares[name] * market.weight for name, market in offers.items())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import ceil
 from statistics import median
 
 from fleetwarden.allocator import Holding, Market
@@ -71,7 +72,7 @@ def holdings(
 
 
 def within_rollout(
-    held: Mapping[str, Holding], members: Mapping[str, PoolStatus], wanted: int
+    held: Mapping[str, Holding], members: Mapping[str, PoolStatus], wanted: int, regular: int
 ) -> dict[str, Holding]:
     """Until a model is proved, its VMs take no old one's place, not even to save money."""
     if not any(each.rollout.is_unproved for each in members.values()):
@@ -89,7 +90,10 @@ def within_rollout(
         kept = min(holding.size, canaries + (0 if old_suffice else old[name]))
         asked = holding.size + terms.canaries_to_add if terms.canaries_to_add else 0
         least = min(holding.most, max(holding.least, kept, asked))
-        most = min(holding.most, max(least, old[name] + canaries)) if old_suffice else holding.most
+        # The regular floor stays, whatever its model.
+        floor = 0 if member.snapshot.evictable else min(holding.size, ceil(regular / member.weight))
+        allowed = max(least, old[name] + canaries, floor)
+        most = min(holding.most, allowed) if old_suffice else holding.most
         bounded[name] = replace(holding, least=least, most=most)
     return bounded
 
