@@ -102,6 +102,7 @@ ONCE_FAILED = {
     "one failed probe does not let scale-in take a VM that is needed": 9945,
 }
 ONCE_FAILED_SERVICES = {
+    "a VM whose drain is being cancelled does not hold the regular floor": 1167,
     "a growth that Azure accepted takes room, whatever late reads say": 338,
     "capacity that cannot be filled is notified": 11,
     "a fall in capacity explains no VM that was listed after it": 1453,

@@ -149,7 +149,9 @@ def _candidates(
     unhealthy = [each.instance for each in free if each.uid not in well]
     chosen = choose(rule, unhealthy, [each.instance for each in serving], count)
     members = [each.instance for each in serving if each.uid in well]
-    count = len(chosen) + min(count - len(chosen), len(members) - target)
+    # One whose drain is still being cancelled cannot yet take another's place.
+    restoring = sum(each.uid in well and each.activity is Activity.RESTORING for each in serving)
+    count = len(chosen) + min(count - len(chosen), len(members) - restoring - target)
     first = _goes_first(pool)
     for rank in product((True, False), repeat=2):
         group = [i.instance for i in free if i.uid in well and (i.uid in first, i.draining) == rank]
