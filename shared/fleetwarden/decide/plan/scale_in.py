@@ -30,6 +30,9 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         return
     ledger, hold = pool.ledger, guard.hold(Purpose.SCALE_IN)
     serving = [i for i in pool.having(Phase.SERVING) if not (i.busy or i.uid in guard.disruptions)]
+    if sizing.service:
+        # The guard keeps only the service's minimum. A member's share needs VMs that serve now.
+        serving = [each for each in serving if each.activity is not Activity.RESTORING]
     target = _target(pool, sizing, len(serving))
     if isinstance(target, Reason):
         yield target
@@ -149,9 +152,7 @@ def _candidates(
     unhealthy = [each.instance for each in free if each.uid not in well]
     chosen = choose(rule, unhealthy, [each.instance for each in serving], count)
     members = [each.instance for each in serving if each.uid in well]
-    # One whose drain is still being cancelled cannot yet take another's place.
-    restoring = sum(each.uid in well and each.activity is Activity.RESTORING for each in serving)
-    count = len(chosen) + min(count - len(chosen), len(members) - restoring - target)
+    count = len(chosen) + min(count - len(chosen), len(members) - target)
     first = _goes_first(pool)
     for rank in product((True, False), repeat=2):
         group = [i.instance for i in free if i.uid in well and (i.uid in first, i.draining) == rank]
