@@ -29,10 +29,7 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
     if not guard.is_ours(Purpose.SCALE_IN):
         return
     ledger, hold = pool.ledger, guard.hold(Purpose.SCALE_IN)
-    serving = [i for i in pool.having(Phase.SERVING) if not (i.busy or i.uid in guard.disruptions)]
-    if sizing.service:
-        # The guard keeps only the service's minimum. A member's share needs VMs that serve now.
-        serving = [each for each in serving if each.activity is not Activity.RESTORING]
+    serving = _serving(pool, sizing, guard)
     target = _target(pool, sizing, len(serving))
     if isinstance(target, Reason):
         yield target
@@ -54,6 +51,14 @@ def plan(pool: PoolStatus, sizing: Sizing, guard: Guard) -> Iterator[Reason]:
         else:
             needed = sizing.service.size if sizing.service else target
             yield from _by_name(pool, guard, serving, target, needed, allowed)
+
+
+def _serving(pool: PoolStatus, sizing: Sizing, guard: Guard) -> list[InstanceStatus]:
+    serving = [i for i in pool.having(Phase.SERVING) if not (i.busy or i.uid in guard.disruptions)]
+    if not sizing.service:
+        return serving
+    # The guard keeps only the service's minimum. A member's share needs VMs that serve now.
+    return [each for each in serving if each.activity is not Activity.RESTORING]
 
 
 def _target(pool: PoolStatus, sizing: Sizing, serving: int) -> int | Reason | None:
