@@ -20,6 +20,7 @@ from fleetwarden.model.base import ConfigError, Value
 from fleetwarden.model.settings import Settings
 from fleetwarden.model.units import assume_utc
 
+Pool = Annotated[str, typer.Argument(help="Its name in fleet.yaml.")]
 Config = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="fleet.yaml, or a blob's URL.", show_default="fleet.yaml"),

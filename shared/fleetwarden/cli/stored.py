@@ -29,7 +29,6 @@ from fleetwarden.report import terminal
 from fleetwarden.store.backend import StoreError
 from fleetwarden.web.local import serve_status
 
-Pool = Annotated[str, typer.Argument(help="Its name in fleet.yaml.")]
 At = Annotated[
     str | None,
     typer.Option(
@@ -74,7 +73,7 @@ def serve(
 
 
 def explain(
-    pool: Pool,
+    pool: common.Pool,
     at: At = None,
     instance: Annotated[
         str | None,
@@ -108,7 +107,7 @@ def explain(
 
 
 def replay(
-    pool: Pool,
+    pool: common.Pool,
     at: At = None,
     config: Annotated[
         str | None,

@@ -34,7 +34,7 @@ Timeout = Annotated[
 
 
 def wait(
-    pool: Annotated[str, typer.Argument(help="Its name in fleet.yaml.")],
+    pool: common.Pool,
     serving: Annotated[
         int, typer.Option(min=0, metavar="N", help="At least this many. For a service, in weights.")
     ],

@@ -256,7 +256,7 @@ def _is_quiet(policy: Policy, state: PoolState, now: datetime) -> bool:
         return False
     least = in_force(policy, now, boot_time(policy, state)).policy.instances.min
     requested = max((s.floor or 0 for s in overrides.sizes.values() if s.holds(now)), default=0)
-    return last.size >= max(least, last.wanted or 0, requested or 0)
+    return last.size >= max(least, last.wanted or 0, requested)
 
 
 class BatchWorker:

@@ -6,6 +6,7 @@ RUNBOOK = "docs/runbook.md"
 
 _RESTORE_RIGHT = "Grant the missing right; `fleetwarden doctor POOL` gives the command."
 _ACT_ON_THE_ERROR = "Act on Azure's error; the resource's activity log has it in full."
+_GET_QUOTA = "Ask for more quota, or free some: `az vm list-usage --location REGION`."
 _PUT_BACK = "Put each instance back in service: cancel at your hook, uncordon it or enable it."
 _CHECK_THE_IMAGE = "Check the image and the network; after a fix, `fleetwarden send resume POOL`."
 _READ_AROUND = "Read the decisions around it: `fleetwarden status POOL --entries 100`."
@@ -66,8 +67,8 @@ ACTIONS: dict[str, dict[str, str]] = {
         "drain_stuck": "Clear what holds the drain: a long job, a pod's budget or the hook.",
     },
     "quota": {
-        "backoff_quota": "Ask for more quota, or free some: `az vm list-usage --location REGION`.",
-        "quota_reached": "Ask for more quota, or free some: `az vm list-usage --location REGION`.",
+        "backoff_quota": _GET_QUOTA,
+        "quota_reached": _GET_QUOTA,
     },
     "pinned-at-maximum": {
         "at_maximum": "If the load is real, raise instances.max in fleet.yaml.",

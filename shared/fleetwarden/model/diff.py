@@ -4,6 +4,8 @@ from typing import Literal
 
 from fleetwarden.model.base import Value
 
+Status = Literal["added", "removed", "renamed", "changed"]
+
 
 class KeyChange(Value):
     key: str
@@ -23,7 +25,7 @@ class Caution(Value):
 
 class PoolDiff(Value):
     name: str
-    status: Literal["added", "removed", "renamed", "changed"]
+    status: Status
     old_name: str | None = None
     """Of one that is renamed."""
     changes: tuple[KeyChange, ...] = ()

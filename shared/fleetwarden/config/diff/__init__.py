@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from fleetwarden.config.diff.changes import changes, pair_up
 from fleetwarden.config.diff.values import Section, plain, values_of
 from fleetwarden.config.diff.warnings import Kept, about_fleet, about_pool
-from fleetwarden.model.diff import FleetDiff, PoolDiff
+from fleetwarden.model.diff import FleetDiff, PoolDiff, Status
 from fleetwarden.model.policy import Fleet, Policy
 from fleetwarden.model.pool_resource import listed_resources
 from fleetwarden.model.repair_policy import DrainPolicy
@@ -49,21 +49,21 @@ def _with_own_drain(policy: Policy, own_drains: Mapping[str, DrainPolicy]) -> Po
     return policy.but(drain=usual.but(**stated))
 
 
+def _status(old: Named | None, new: Named | None) -> Status:
+    if old and new:
+        return "changed" if old[0] == new[0] else "renamed"
+    return "added" if new else "removed"
+
+
 def _diff_pool(old: Named | None, new: Named | None, kept: Kept) -> PoolDiff:
     (old_name, before), (new_name, after) = old or ("", None), new or ("", None)
-    renamed = bool(old and new and old_name != new_name)
+    former = old_name if _status(old, new) == "renamed" else None
     return PoolDiff(
         name=new_name or old_name,
-        status="renamed"
-        if renamed
-        else "changed"
-        if old and new
-        else "added"
-        if new
-        else "removed",
-        old_name=old_name if renamed else None,
+        status=_status(old, new),
+        old_name=former,
         changes=tuple(
             changes(values_of(before) if before else {}, values_of(after) if after else {})
         ),
-        warnings=tuple(about_pool(before, after, old_name if renamed else None, kept)),
+        warnings=tuple(about_pool(before, after, former, kept)),
     )

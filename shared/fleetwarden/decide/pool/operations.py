@@ -9,7 +9,16 @@ recorded ──> accepted ──> finished ──> forgotten once reads show it
 from datetime import datetime
 
 from fleetwarden.decide.pool.backoff import back_off, recover, wait_after
-from fleetwarden.model.action import Action, Grow, Lower, Remove, Repair, Start, Steer
+from fleetwarden.model.action import (
+    Action,
+    Grow,
+    Lower,
+    Remove,
+    Repair,
+    Start,
+    Steer,
+    members_named,
+)
 from fleetwarden.model.failure import Cause, Failure
 from fleetwarden.model.instance_state import DrainStage
 from fleetwarden.model.reason import Reason
@@ -294,8 +303,7 @@ def _switches(action: Action) -> bool:
 
 
 def _named(action: Remove | Repair | Start, snapshot: Snapshot) -> list[Instance]:
-    members = action.instances if isinstance(action, Remove) else [action.instance]
-    uids = {member.uid for member in members}
+    uids = {member.uid for member in members_named(action)}
     return [instance for instance in snapshot.instances if instance.uid in uids]
 
 
